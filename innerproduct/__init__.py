@@ -1,0 +1,1 @@
+"""What the steps and the rules share. Importing this package, or planning a run, never imports torch."""

@@ -1,0 +1,1 @@
+"""Pack results as a Workflow RO-Crate, and check one."""

@@ -1,0 +1,1 @@
+"""Compare two checkpoints: tensors, outputs, settings and numbers."""

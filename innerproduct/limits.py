@@ -1,0 +1,13 @@
+"""Limits that the schemas cannot state. Each is far above real use; docs/config.md lists them all."""
+
+MODELS = 200
+YAML_BYTES = 2_000_000
+YAML_VALUES = 200_000
+CONFIG_JSON_BYTES = 5_000_000
+NESTING = 32
+LAYERS = 1024
+EXPERTS = 8192
+MODULES = 100_000
+PROMPT_TOKENS = 4096
+ARCHIVE_BYTES = 2_000_000_000
+ARCHIVE_ENTRIES = 100_000

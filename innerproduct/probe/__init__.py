@@ -1,0 +1,1 @@
+"""Look inside a model by watching what it runs."""

@@ -1,0 +1,1 @@
+"""Render stored results as HTML and PDF. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Turn the config's model entries into files on disk, without importing torch."""
