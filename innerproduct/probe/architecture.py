@@ -1,0 +1,122 @@
+"""The real transformers model, built on the meta device: every shape, and no numbers."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from innerproduct import limits
+from innerproduct.errors import UserError, describe
+from innerproduct.probe.anatomy import Anatomy
+from innerproduct.probe.model_config import read_config, transformers
+from innerproduct.probe.operations import Trace
+from innerproduct.probe.tracer import Tracer
+from innerproduct.sources.fit import context_length
+from innerproduct.sources.source import Source
+
+# The length of the one trace that runs every block.
+PROBE_TOKENS = 4
+
+
+class Untraceable(Exception):
+    """This architecture cannot be followed without values. The message says why."""
+
+
+_held: dict[tuple[str, str], "Architecture"] = {}
+
+
+def held_architecture(source: Source) -> "Architecture":
+    key = (source.architecture, source.identity if source.trust_remote_code else "")
+    if key not in _held:
+        _held.clear()
+        _held[key] = Architecture(read_config(source), source.trust_remote_code)
+    return _held[key]
+
+
+class Architecture:
+    def __init__(self, config: Any, trust_remote_code: bool = False) -> None:
+        self.context = context_length(config.to_dict())
+        try:
+            with _counting_modules(), torch.device("meta"):
+                self.module = _build(config, trust_remote_code).eval().requires_grad_(False)
+        except UserError:
+            raise
+        except Exception as error:
+            raise UserError(f"transformers cannot build its config.json ({describe(error)}). Mend the file.") from None
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        try:
+            return Anatomy(self.module, self._run(1, PROBE_TOKENS))
+        except Exception as error:
+            raise Untraceable(f"this architecture cannot be traced without weights ({describe(error)})") from error
+
+    def trace(self, batch: int, tokens: int, spare_steps: int) -> Trace:
+        """Runs only the first block of each kind. Gives up after `spare_steps` more operators than a short text takes."""
+        most_steps = self._short_steps + spare_steps
+        with self._one_block_of_each_kind():
+            return self._run(batch, tokens, most_steps)
+
+    @cached_property
+    def _short_steps(self) -> int:
+        self._can_skip = True
+        try:
+            with self._one_block_of_each_kind():
+                return self._run(1, PROBE_TOKENS).steps
+        except Exception:  # some blocks leave something behind that later ones need
+            self._can_skip = False
+            return self.anatomy.trace.steps
+
+    def _run(self, batch: int, tokens: int, most_steps: float = math.inf) -> Trace:
+        ids = torch.zeros(batch, tokens, dtype=torch.long, device="meta")
+        mask = torch.ones_like(ids)
+        with Tracer(self.module, most_steps=most_steps).watching(ids) as trace:
+            self.module(input_ids=ids, attention_mask=mask, use_cache=False)
+        return trace
+
+    @contextmanager
+    def _one_block_of_each_kind(self) -> Iterator[None]:
+        """The other blocks answer with what the first of their kind gave."""
+        blocks, outputs, hooks, skipped = self.anatomy.blocks, {}, [], []
+        for first, *others in (kind.blocks for kind in self.anatomy.block_kinds if self._can_skip):
+            hooks.append(blocks[first].register_forward_hook(lambda _, __, y, first=first: outputs.update({first: y})))
+            for block in (blocks[index] for index in others if blocks[index] is not blocks[first]):
+                block.forward = lambda *_, first=first, **__: outputs[first]
+                skipped.append(block)
+        try:
+            yield
+        finally:
+            for hook in hooks:
+                hook.remove()
+            for block in skipped:
+                vars(block).pop("forward", None)
+
+
+def _build(config: Any, trust_remote_code: bool) -> Any:
+    config = copy.deepcopy(config)
+    vars(config).pop("quantization_config", None)  # it changes how weights are stored, not their shapes
+    options = {"dtype": torch.bfloat16, "attn_implementation": "eager", "trust_remote_code": trust_remote_code}
+    try:
+        # This way of running experts has shapes that do not depend on the router's choice.
+        return transformers.AutoModelForCausalLM.from_config(config, experts_implementation="batched_mm", **options)
+    except ValueError:
+        return transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager", **options)
+
+
+@contextmanager
+def _counting_modules() -> Iterator[None]:
+    """A config can ask for a million layers under any name, so the modules are counted as they are made."""
+    made = 0
+
+    def count(*_: Any) -> None:
+        nonlocal made
+        made += 1
+        if made > limits.MODULES:
+            raise UserError(f"its config.json asks for more than the limit of {limits.MODULES:,} modules. Check it.")
+
+    with torch.nn.modules.module.register_module_module_registration_hook(count):
+        yield

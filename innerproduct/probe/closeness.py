@@ -1,0 +1,42 @@
+"""Cosines in the embedding table. Always in float32, whatever the model's dtype."""
+
+import torch
+from torch import Tensor
+
+from innerproduct.probe.model import Model
+from innerproduct.probe.readout import best_first
+from innerproduct.probe.tokens import Word
+
+
+def vectors_of(model: Model, words: list[Word]) -> Tensor:
+    """[words, width]. A word of several tokens stands for the mean of its rows."""
+    return torch.stack([model.table[word.ids].float().mean(0) for word in words])
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """A vector of zeros has no direction: it becomes NaN, and so does each cosine with it."""
+    return vectors.float() / vectors.float().norm(dim=-1, keepdim=True)
+
+
+def neighbours(model: Model, words: list[Word], count: int) -> list[list[tuple[int, float]]]:
+    """For each word, the nearest tokens and their cosines. Never a spare row, or one of the word's own tokens."""
+    found = []
+    for start in range(0, len(words), 64):
+        some = words[start : start + 64]
+        directions = unit(vectors_of(model, some))
+        cosines = torch.cat([directions @ rows.float().T for rows in model.table.split(4096)], 1) / model.row_lengths
+        for word, row in zip(some, cosines.cpu(), strict=True):
+            row[~model.tokens.in_use] = row[word.ids] = torch.nan
+            found.append([(token, float(row[token])) for token in best_first(row, count) if row[token].isfinite()])
+    return found
+
+
+def random_pair_cosines(model: Model, pairs: int) -> Tensor:
+    """Between seeded random pairs of different tokens: what "unrelated" means in this table."""
+    usable = (model.tokens.in_use & (model.row_lengths > 0).cpu() & model.row_lengths.isfinite().cpu()).nonzero()[:, 0]
+    if len(usable) < 2:
+        return torch.empty(0)
+    generator = torch.Generator().manual_seed(0)
+    first = torch.randint(len(usable), (pairs,), generator=generator)
+    second = (first + torch.randint(1, len(usable), (pairs,), generator=generator)) % len(usable)
+    return (unit(model.table[usable[first]]) * unit(model.table[usable[second]])).sum(1).cpu()

@@ -1,0 +1,113 @@
+"""Load a checkpoint whole, or refuse. One model is held at a time."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from innerproduct.errors import UserError, describe, listing
+from innerproduct.files import file_sha256
+from innerproduct.probe.model import Model
+from innerproduct.probe.model_config import read_config, transformers
+from innerproduct.sources import checkpoint, fit
+from innerproduct.sources.source import Source
+
+_held: dict[tuple[str, str, str, bool], Model] = {}
+
+
+def held_model(source: Source, device: str) -> Model:
+    key = (source.identity, source.dtype, device, source.trust_remote_code)
+    if key not in _held:
+        release()
+        _held[key] = load(source, device)
+    return _held[key]
+
+
+def release() -> None:
+    if _held:
+        _held.clear()
+        gc.collect()
+        if torch.cuda.is_initialized():
+            torch.cuda.empty_cache()
+
+
+def load(source: Source, device: str = "cpu") -> Model:
+    _prepare_device(device)
+    config = read_config(source)
+    fit.check_memory(source.loaded_bytes, source.dtype)
+    if device == "cuda":
+        fit.check_memory(source.loaded_bytes, source.dtype, torch.cuda.mem_get_info()[0])
+    with ThreadPoolExecutor(1) as beside:
+        hashes = beside.submit(_weight_hashes, source)
+        tokenizer = load_tokenizer(source)
+        module, report = _load_weights(source, config)
+    model = Model(module.to(device), tokenizer)
+    _check_looks_backward(model)
+    model.provenance = {"weight_hashes": hashes.result(), "unused_tensors": sorted(report["unexpected_keys"])}
+    return model
+
+
+def load_tokenizer(source: Source) -> Any:
+    try:
+        return transformers.AutoTokenizer.from_pretrained(
+            source.folder, trust_remote_code=source.trust_remote_code, local_files_only=True
+        )
+    except Exception as error:
+        raise UserError(f"its tokenizer does not load ({describe(error)}). Save or download it again.") from None
+
+
+def _weight_hashes(source: Source) -> dict[str, str]:
+    files = checkpoint.local_weight_files(Path(source.folder))
+    return source.weight_hashes or {path.name: file_sha256(path) for path in files}
+
+
+def _prepare_device(device: str) -> None:
+    present = {"cpu": lambda: True, "cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if not present[device]():
+        raise UserError(f"device is {device}, but PyTorch finds no such device here. Use `device: cpu` or `auto`.")
+    # TF32 keeps only 10 bits of each factor, so float32 would not mean float32.
+    torch.backends.cuda.matmul.fp32_precision = "ieee"
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    # The rounding bound takes sums to be kept in float32.
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+
+
+def _load_weights(source: Source, config: Any) -> tuple[Any, dict[str, Any]]:
+    try:
+        module, report = transformers.AutoModelForCausalLM.from_pretrained(
+            source.folder,
+            config=config,
+            dtype=source.dtype,
+            experts_implementation="eager",  # one expert at a time, so that each can be checked
+            trust_remote_code=source.trust_remote_code,
+            local_files_only=True,
+            weights_only=True,
+            ignore_mismatched_sizes=True,  # reported below, by name
+            output_loading_info=True,
+        )
+    except Exception as error:
+        raise UserError(f"its weights do not load ({describe(error)}). Check that the checkpoint is whole.") from None
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(
+            f"the checkpoint lacks {listing(missing)}. transformers would fill the gap with random numbers, "
+            "so nothing is measured. Save or convert the whole model again."
+        )
+    if wrong := sorted(report["mismatched_keys"]):
+        shapes = (f"{name} is {list(stored)}, not {list(wanted)}" for name, stored, wanted in wrong)
+        raise UserError(f"its tensors do not fit its config.json: {listing(shapes, 3)}. Mend the one or the other.")
+    return module, report
+
+
+def _check_looks_backward(model: Model) -> None:
+    """transformers also loads BERT and its like as causal models, though their tokens look ahead."""
+    if getattr(model.module.config, "is_decoder", True):
+        return
+    last = len(model.table) - 1
+    ids, mask = model.batch_of([last // 2, last // 3], [last // 2, last])
+    with torch.no_grad():
+        first, second = model.module(input_ids=ids, attention_mask=mask, use_cache=False).logits[:, 0].float()
+    if (first - second).norm() > max(1e-5, torch.finfo(model.dtype).eps / 4) * first.norm():
+        raise UserError("it is an encoder, not a causal language model: its tokens see later ones. Name a decoder.")

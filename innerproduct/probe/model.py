@@ -1,0 +1,94 @@
+"""A loaded model, as the steps see it."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from innerproduct.probe import operations as kinds
+from innerproduct.probe.anatomy import Anatomy
+from innerproduct.probe.operations import Trace
+from innerproduct.probe.products import Product, watching
+from innerproduct.probe.readout import ReadOut
+from innerproduct.probe.tokens import Tokens
+from innerproduct.sources.fit import context_length
+
+# Past this length only the last position is scored, since all the scores would take gigabytes.
+LONG_PROMPT = 256
+
+
+class Model:
+    """`module` and `tokenizer` are transformers' own. Steps share them, so each leaves them as it found them."""
+
+    def __init__(self, module: Any, tokenizer: Any) -> None:
+        self.module = module.eval().requires_grad_(False)
+        self.tokenizer = tokenizer
+        self.table: Tensor = module.get_input_embeddings().weight  # [vocabulary, width]
+        self.tokens = Tokens(tokenizer, len(self.table), context_length(module.config.to_dict()))
+        self.dtype: torch.dtype = module.dtype
+        self.provenance: dict[str, Any] = {}
+        self._keeps_logits = "logits_to_keep" in inspect.signature(module.forward).parameters
+        self._observed: tuple[list[int], Anatomy, ReadOut] | None = None
+
+    def batch_of(self, *prompts: list[int]) -> tuple[Tensor, Tensor]:
+        """Ids and mask, padded on the right. No real token looks right, so any id serves as padding."""
+        longest = max(map(len, prompts))
+        ids = [prompt + prompt[-1:] * (longest - len(prompt)) for prompt in prompts]
+        mask = [[1] * len(prompt) + [0] * (longest - len(prompt)) for prompt in prompts]
+        return torch.tensor(ids, device=self.table.device), torch.tensor(mask, device=self.table.device)
+
+    @torch.no_grad()
+    def forward(self, ids: Tensor, mask: Tensor, last_only: bool = False) -> Tensor:
+        """The scores at the last position: [batch, vocabulary]."""
+        last_only = self._keeps_logits and (last_only or ids.shape[1] > LONG_PROMPT)
+        keep = {"logits_to_keep": 1} if last_only else {}
+        return self.module(input_ids=ids, attention_mask=mask, use_cache=False, **keep).logits[:, -1]
+
+    def scores(self, prompt: list[int]) -> Tensor:
+        return self.forward(*self.batch_of(prompt))[0]
+
+    def watch(self, prompts: list[list[int]], on_product: Callable[[Product], None]) -> tuple[Trace, Tensor | None]:
+        """Run once, and hand over each weight product as it happens. No scores come back if the watcher stops it."""
+        ids, mask = self.batch_of(*prompts)
+        scores = None
+        with watching(self.module, ids, on_product) as trace:
+            scores = self.forward(ids, mask)
+        return trace, scores
+
+    def anatomy(self, prompt: list[int]) -> Anatomy:
+        return self._observe(prompt)[0]
+
+    def any_anatomy(self, token: int) -> Anatomy:
+        """For questions whose answer does not depend on the prompt."""
+        return self._observed[1] if self._observed else self.anatomy([token] * 3)
+
+    def read_out(self, prompt: list[int]) -> ReadOut:
+        return self._observe(prompt)[1]
+
+    def last_vector(self, prompt: list[int]) -> Tensor:
+        """What the output layer receives at the last position. The same as `read_out(prompt).h`, but quicker."""
+        received: list[Tensor] = []
+        if (head := self.module.get_output_embeddings()) is not None:
+            with head.register_forward_pre_hook(lambda _, arguments: received.extend(arguments[:1])):
+                self.forward(*self.batch_of(prompt), last_only=True)
+        return received[-1].flatten(0, -2)[-1] if received else self.read_out(prompt).h
+
+    @cached_property
+    def row_lengths(self) -> Tensor:
+        return torch.cat([rows.float().norm(dim=1) for rows in self.table.split(4096)])
+
+    def _observe(self, prompt: list[int]) -> tuple[Anatomy, ReadOut]:
+        if self._observed is None or self._observed[0] != prompt:
+            last: dict[str, Product] = {}
+            trace, scores = self.watch([prompt], lambda product: last.update(head=product))
+            assert scores is not None
+            anatomy, head = Anatomy(self.module, trace), last["head"]
+            position = [operation is anatomy.head for operation in trace.operations].index(True)
+            after = [operation for operation in trace.operations[position:] if operation.kind == kinds.SCALAR]
+            bias = self.module.get_parameter(anatomy.head.bias) if anatomy.head.bias else None
+            h = head.x.flatten(0, -2)[-1].to(head.weight.dtype)
+            self._observed = (list(prompt), anatomy, ReadOut(h, head.weight, bias, after, scores[0].clone()))
+        return self._observed[1:]

@@ -1,0 +1,81 @@
+"""Each weight product of a real forward pass, with the numbers that went in and came out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+from transformers.pytorch_utils import Conv1D
+
+from innerproduct.probe.operations import Operation, Trace
+from innerproduct.probe.tracer import Tracer
+
+
+@dataclass(frozen=True)
+class Product:
+    operation: Operation
+    piece: int | None
+    x: Tensor  # [..., in]
+    weight: Tensor  # [out, in], however it is stored
+    bias: Tensor | None
+    y: Tensor  # [..., out]
+
+
+class SeenEnough(Exception):
+    """Raised by a watcher to spare the rest of the forward pass."""
+
+
+def layer_matrix(module: torch.nn.Module) -> Tensor | None:
+    """The [out, in] matrix that a plain layer promises to apply."""
+    weight: Any = getattr(module, "weight", None)
+    if isinstance(module, torch.nn.Linear) and weight.ndim == 2:
+        return weight
+    return weight.T if isinstance(module, Conv1D) else None
+
+
+@contextmanager
+def watching(model: torch.nn.Module, ids: Tensor, on_product: Callable[[Product], None]) -> Iterator[Trace]:
+    """A plain layer is held to its promise: its own input, stored weight and final output are handed on, whatever it
+    did inside. Where no such layer stands round a product, as with experts, the operator's operands are.
+    """
+    layers = {name: module for name, module in model.named_modules() if layer_matrix(module) is not None}
+    within_layer: list[Product] = []
+
+    def on_weight(operation: Operation, x: Tensor, matrix: Tensor, added: Tensor | None, y: Tensor) -> None:
+        for product in _by_matrix(operation, x, matrix, added, y):
+            (within_layer.append if operation.module in layers else on_product)(product)
+
+    def after_layer(layer: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], y: Any) -> None:
+        x, weight = [*arguments, *keywords.values()][0], layer_matrix(layer)
+        products, within_layer[:] = within_layer[:], []
+        if weight is not None and len(products) == 1 and _fits(x, weight, y):
+            products = [Product(products[0].operation, 0, x, weight, layer.bias, y)]
+        with _disable_current_modes():
+            for product in products:
+                on_product(product)
+
+    with ExitStack() as stack, suppress(SeenEnough):
+        for layer in layers.values():
+            stack.enter_context(layer.register_forward_hook(after_layer, with_kwargs=True))
+        with Tracer(model, on_weight).watching(ids) as trace:
+            yield trace
+
+
+def _fits(x: Any, weight: Tensor, y: Any) -> bool:
+    tensors = isinstance(x, Tensor) and isinstance(y, Tensor)
+    return tensors and x.shape[-1] == weight.shape[1] and y.shape == (*x.shape[:-1], weight.shape[0])
+
+
+def _by_matrix(operation: Operation, x: Tensor, matrix: Tensor, added: Tensor | None, y: Tensor) -> Iterator[Product]:
+    y = y.clone()  # a bias may be added in place afterwards
+    if matrix.ndim == 2:
+        yield Product(operation, operation.piece, x, matrix.T, added, y)
+    elif operation.piece is not None and added is None:
+        yield Product(operation, operation.piece, x, matrix[0].T, None, y)
+    else:
+        for index in range(len(matrix)):
+            bias = None if added is None else added.expand_as(y)[index]
+            yield Product(operation, index % operation.pieces, x[index], matrix[index].T, bias, y[index])

@@ -1,0 +1,68 @@
+"""The last stretch of a forward pass: from the vector that the output layer receives to the scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from innerproduct.probe.operations import Operation
+from innerproduct.probe.rounding import Agreement, exact_product, judge
+from innerproduct.probe.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class ReadOut:
+    h: Tensor  # [width], at the last position
+    table: Tensor  # [vocabulary, width]
+    bias: Tensor | None
+    after: list[Operation]  # what the model did to every score afterwards, such as a soft cap
+    scores: Tensor  # [vocabulary], the model's own
+
+    def finish(self, products: Tensor, rows: slice = slice(None)) -> list[tuple[str, float | None, Tensor]]:
+        """Take dot products through each step that follows them: its name, its constant, and the result."""
+        steps: list[tuple[str, float | None, Tensor]] = []
+        if self.bias is not None:
+            bias = self.bias[rows].to(products)
+            products = products + bias
+            steps.append(("add the bias", float(bias[0]) if len(bias) == 1 else None, products))
+        for operation in self.after:
+            if operation.name == "tanh":
+                steps.append(("tanh", None, products := products.tanh()))
+            elif operation.name == "mul":
+                steps.append(("multiply", operation.value, products := products * operation.value))
+            else:
+                steps.append(("divide", operation.value, products := products / operation.value))
+        return steps
+
+    def check(self, products: Tensor, rows: slice = slice(None)) -> Agreement:
+        """Do these dot products, and the steps after them, explain the model's scores?"""
+        bias = None if self.bias is None else self.bias[rows]
+        exact, bound = exact_product(self.h, self.table[rows], bias, self.table.dtype)
+        for operation in self.after:
+            if operation.name == "tanh":
+                exact = exact.tanh()  # it never widens a gap
+            else:
+                factor = operation.value if operation.name == "mul" else 1 / operation.value
+                exact, bound = exact * factor, bound * abs(factor)
+            bound = bound + torch.finfo(self.table.dtype).eps * exact.abs()
+        ours = [products, *(result for _, _, result in self.finish(products, rows))][-1]
+        shared = min(len(ours), len(self.scores[rows]))  # a few models drop their spare rows' scores
+        return judge(self.scores[rows][:shared], ours[:shared], exact[:shared], bound[:shared])
+
+
+def best_first(values: Tensor, count: int) -> list[int]:
+    """The places of the largest values. Ties go to the lowest id, and NaN comes last."""
+    values = values.float().nan_to_num(nan=-torch.inf, posinf=torch.inf, neginf=-torch.inf)
+    contenders = (values >= values.topk(min(count, len(values))).values[-1]).nonzero()[:, 0]
+    return contenders[values[contenders].argsort(descending=True, stable=True)[:count]].tolist()
+
+
+def top_tokens(scores: Tensor, tokens: Tokens, count: int = 5) -> list[dict[str, Any]]:
+    """Empty where a score is NaN or +inf, since there are then no probabilities."""
+    probabilities = scores.float().softmax(-1)
+    ids = [] if probabilities.isnan().any() else best_first(scores, count)
+    return [
+        {"token": text, "id": token, "score": float(scores[token]), "probability": float(probabilities[token])}
+        for token, text in zip(ids, tokens.pieces(ids), strict=True)
+    ]

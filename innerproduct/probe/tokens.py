@@ -1,0 +1,88 @@
+"""Text to token ids and back, without the traps of single tokenizers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from innerproduct.errors import UserError
+from innerproduct.sources.fit import check_length
+
+SENTENCEPIECE_SPACE = "▁"
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    ids: list[int]
+    pieces: list[str]
+    unknown: bool  # the tokenizer fell back on its "unknown" token
+
+    @property
+    def first(self) -> int:
+        """Where the piece stands that is scored when the word is a target: the first that is more than a space."""
+        return next((index for index, piece in enumerate(self.pieces) if piece.strip()), 0)
+
+    @property
+    def id(self) -> int:
+        return self.ids[self.first]
+
+
+class Tokens:
+    def __init__(self, tokenizer: Any, rows: int, context: int | None) -> None:
+        self.tokenizer = tokenizer
+        self.rows = rows
+        self.context = context
+
+    def encode(self, text: str, setting: str) -> list[int]:
+        """As the model would receive the text, with a BOS token if the tokenizer adds one."""
+        ids = self._checked(self.tokenizer(text, verbose=False)["input_ids"], text, setting)
+        check_length(f"inputs.{setting}", len(ids), self.context)
+        return ids
+
+    def word(self, text: str, setting: str) -> Word:
+        ids = self._plain(text)
+        if self.text(*ids) != text:
+            # SentencePiece puts a space of its own before any text. After another token it does not.
+            ids = next((after for after in map(self._after(text), ("\n", "a")) if self.text(*after) == text), ids)
+        if len(ids) > 1 and not self.text(ids[0]).strip() and (len(ids) == 2 or self.text(*ids) != text):
+            ids = ids[1:] if text.strip() else ids
+        self._checked(ids, text, setting)
+        unknown = self.tokenizer.unk_token_id in ids and str(self.tokenizer.unk_token) not in text
+        return Word(text, ids, self.pieces(ids), unknown)
+
+    def text(self, *ids: int) -> str:
+        """With the leading space that SentencePiece drops when it decodes."""
+        raw = "".join(piece or "" for piece in self.tokenizer.convert_ids_to_tokens(list(ids)))
+        if ids and not raw:
+            return f"<row {ids[0]}>"
+        decoded = self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+        spaces = len(raw) - len(raw.lstrip(SENTENCEPIECE_SPACE))
+        return " " * spaces + decoded.lstrip(" " + SENTENCEPIECE_SPACE) if spaces else decoded
+
+    def pieces(self, ids: list[int]) -> list[str]:
+        return [self.text(token) if token >= self.rows or self.in_use[token] else f"<row {token}>" for token in ids]
+
+    @cached_property
+    def in_use(self) -> torch.Tensor:
+        """For each row of the embedding table, whether any token has it. Tables are often padded with spare rows."""
+        used = torch.zeros(self.rows, dtype=torch.bool)
+        used[[token for token in self.tokenizer.get_vocab().values() if token < self.rows]] = True
+        return used
+
+    def _plain(self, text: str) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def _after(self, text: str) -> Any:
+        return lambda anchor: self._plain(anchor + text)[len(self._plain(anchor)) :]
+
+    def _checked(self, ids: list[int], text: str, setting: str) -> list[int]:
+        if not ids:
+            raise UserError(f"inputs.{setting} holds {text[:40]!r}, which is empty as tokens. Give it some text.")
+        if max(ids) >= self.rows:
+            raise UserError(
+                f"inputs.{setting} needs token {max(ids)}, but the embedding table has only {self.rows} rows. "
+                "The tokenizer does not belong to these weights: save the right one beside them."
+            )
+        return ids

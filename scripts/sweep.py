@@ -1,0 +1,62 @@
+"""Run `work` and `shapes` on every causal model type in the installed transformers.
+
+python scripts/sweep.py > docs/sweep.md     the whole table
+python scripts/sweep.py llama mamba         only these types
+"""
+
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+from innerproduct.engine.catalog import import_step
+from innerproduct.errors import describe
+from innerproduct.probe.architecture import Architecture
+from innerproduct.probe.model_config import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
+from innerproduct.sources.source import SHAPES_ONLY, Source
+
+HEADER = """\
+# Every causal model type
+
+`python scripts/sweep.py > docs/sweep.md` writes this page. It takes the default config of each causal model type in
+transformers {version}, marked as a decoder, and runs `work` and `shapes` on it at B = 1 and T = 1, 128 and 2,048.
+**{passed} of {total} types run.** The others give the message shown. A default config need not be that of a released
+model, and where one cannot even be built, a real config.json of that type may still work.
+
+| Type | Parameters | Active | Multiply-adds a token | Attention share at T = 2,048 | Note |
+|---|--:|--:|--:|--:|---|
+"""
+
+
+def measure(kind: str, folder: Path) -> str:
+    config = transformers.CONFIG_MAPPING[kind]()
+    for name, value in (("is_decoder", True), ("is_encoder_decoder", False)):
+        if getattr(config, name, value) != value:
+            setattr(config, name, value)
+    config.to_json_file(folder / "config.json", use_diff=False)
+    architecture = Architecture(read_config(Source(kind, SHAPES_ONLY, config_file=str(folder / "config.json"))))
+    work = import_step("work").measure(architecture).numbers
+    case = import_step("shapes").measure(architecture, [1], [1, 128, 2048]).numbers["cases"][-1]
+    notes = [f"no rule for `{name}`" for name in case["unknown_operations"]]
+    notes += ["extended from shorter texts"] if case["extended"] else []
+    counts = " | ".join(f"{work[key]:,}" for key in ("parameters", "active_parameters", "multiply_adds"))
+    return f"| {kind} | {counts} | {case['attention_share']:.1%} | {'; '.join(notes)} |"
+
+
+def main(kinds: list[str]) -> None:
+    warnings.simplefilter("ignore")
+    rows, passed = [], 0
+    for kind in kinds:
+        print(kind, file=sys.stderr)
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                rows.append(measure(kind, Path(folder)))
+                passed += 1
+            except Exception as error:
+                message = describe(error).partition(": ")[2][:220].replace("|", "/").replace("`", "'")
+                rows.append(f"| {kind} | | | | | `{message}` |")
+    print(HEADER.format(version=transformers.__version__, passed=passed, total=len(kinds)) + "\n".join(rows))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or sorted(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES))

@@ -1,0 +1,39 @@
+"""Two prompts through one matrix: every token gets the answer that it would get alone."""
+
+import torch
+
+from innerproduct.probe.model import Model
+from innerproduct.probe.rounding import check_product, worst
+from innerproduct.probe.widening import catch_batch, catch_widening
+from innerproduct.step import Result
+
+
+def measure(model: Model, prompt: str, other_prompt: str) -> Result:
+    prompts = [model.tokens.encode(prompt, "prompt"), model.tokens.encode(other_prompt, "other_prompt")]
+    anatomy, matrix = model.anatomy(prompts[0]), catch_widening(model, prompts[0])
+    seen = catch_batch(model, prompts, anatomy.feed_forward(), matrix)
+    x, weight, bias, y = seen.x, seen.weight, seen.bias, seen.y  # x is [2, T, in], and y is [2, T, out]
+
+    places = [(row, position) for row, ids in enumerate(prompts) for position in range(len(ids))]
+    alone = [check_product(y[place], x[place], weight, bias) for place in places]
+    flat = check_product(y, x.flatten(0, 1), weight, bias)
+
+    # The shorter prompt is padded. Padding must not change what its real tokens bring to the matrix.
+    solo = [catch_batch(model, [ids], anatomy.feed_forward(), matrix).y[0].float() for ids in prompts]
+    drift = torch.stack([(y[row, : len(own)] - own).norm() / own.norm() for row, own in enumerate(solo)]).max()
+
+    numbers = {
+        "matrix": anatomy.name_of(seen.operation, seen.piece),
+        "x_shape": x.shape,
+        "y_shape": y.shape,
+        "flat_shape": y.flatten(0, 1).shape,
+        "lengths": [len(ids) for ids in prompts],
+        "tokens": len(places),
+        "tokens_equal": sum(agreement.equal for agreement in alone),
+        **worst(alone).numbers(),
+        "flat": flat.numbers(),
+        "solo_drift": drift,
+        "solo_agrees": drift <= max(1e-4, 4 * torch.finfo(model.dtype).eps),
+    }
+    table = [{"prompt": row, "position": at, **one.numbers()} for (row, at), one in zip(places, alone, strict=True)]
+    return Result(numbers, {"tokens": table})

@@ -1,0 +1,21 @@
+"""Which weights were loaded, and whether any is not a usable number."""
+
+from innerproduct.probe.model import Model
+from innerproduct.step import Result
+
+
+def measure(model: Model) -> Result:
+    suspects = {name: tensor for name, tensor in model.module.named_parameters() if not tensor.sum().isfinite()}
+    counts = {name: int((~tensor.isfinite()).sum()) for name, tensor in suspects.items()}
+    not_finite = [{"tensor": name, "values": count} for name, count in counts.items() if count]
+    zero_rows = ((model.row_lengths == 0).cpu() & model.tokens.in_use).nonzero()[:, 0].tolist()
+    numbers = {
+        "class": type(model.module).__name__,
+        "dtype": str(model.dtype).removeprefix("torch."),
+        **model.provenance,
+        "not_finite": not_finite,
+        "zero_rows": len(zero_rows),
+        "zero_row_tokens": model.tokens.pieces(zero_rows[:5]),
+    }
+    files = [{"file": name, "sha256": digest} for name, digest in model.provenance["weight_hashes"].items()]
+    return Result(numbers, {"files": files})

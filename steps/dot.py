@@ -1,0 +1,34 @@
+"""The target's score, rebuilt as one dot product."""
+
+from innerproduct.probe.model import Model
+from innerproduct.step import Result
+
+
+def measure(model: Model, prompt: str, target: str) -> Result:
+    word = model.tokens.word(target, "target")
+    out = model.read_out(model.tokens.encode(prompt, "prompt"))
+    only = slice(word.id, word.id + 1)
+    h, row = out.h, out.table[word.id]  # each [width]
+
+    products = h.cpu().double() * row.cpu().double()
+    running = products.cumsum(0)
+    in_dtype = (h * row).sum()  # as the model's own dtype rounds it
+
+    terms = [
+        {"h": x, "weight": w, "product": product, "total": total}
+        for x, w, product, total in zip(h.tolist(), row.tolist(), products.tolist(), running.tolist(), strict=True)
+    ]
+    after = [{"step": name, "by": by, "result": result[0]} for name, by, result in out.finish(running[-1:], only)]
+    numbers = {
+        "token": word.pieces[word.first],
+        "terms": terms[:3],
+        "count": len(terms),
+        "dot_product": running[-1],
+        "sum_in_dtype": in_dtype,
+        "after": after,
+        "score": out.scores[word.id],
+        **out.check(in_dtype[None], only).numbers(),
+        "largest_term": products[products.abs().argmax()],
+        "running_sum": running,
+    }
+    return Result(numbers, {"terms": terms})

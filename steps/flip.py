@@ -1,0 +1,49 @@
+"""Each square matrix read the wrong way round, one at a time: no error, and another answer."""
+
+import math
+
+from innerproduct.probe.flips import flip_alone, flip_each, square_matrices
+from innerproduct.probe.model import Model
+from innerproduct.probe.readout import best_first, top_tokens
+from innerproduct.step import DoesNotApply, Result
+
+
+def measure(model: Model, prompt: str, target: str) -> Result:
+    ids, wanted = model.tokens.encode(prompt, "prompt"), model.tokens.word(target, "target").id
+    anatomy, stored = model.anatomy(ids), model.read_out(ids).scores
+    squares, before = square_matrices(anatomy), top_tokens(stored, model.tokens)
+    if not squares:
+        raise DoesNotApply("this model has no square matrix, so any transposed one would fail a shape check")
+    if not before:
+        raise DoesNotApply("this model's scores are not finite even before a flip")
+
+    first = next((square for square in squares if anatomy.block_of(square.operation.module) is not None), squares[0])
+    after = flip_alone(model, ids, first)
+    outcomes = {}
+    for square, scores, unflipped in [(first, after, stored), *flip_each(model, ids, [s for s in squares if s != first])]:
+        top = best_first(scores, 1)[0]
+        change = float(scores.cpu().double().log_softmax(0)[wanted] - unflipped.cpu().double().log_softmax(0)[wanted])
+        outcomes[square.name] = {
+            "matrix": square.name,
+            "block": anatomy.block_of(square.operation.module),
+            "part": anatomy.local_name(square.name).partition("[")[0],
+            "top": model.tokens.text(top),
+            "kept_top": top == before[0]["id"] and not math.isnan(change),
+            "target_probability": float(scores.float().softmax(0)[wanted]),
+            "log_ratio": change,
+            "target_fell": change < 0,
+        }
+
+    flips = [outcomes[square.name] for square in squares]
+    kept, parts = sum(bool(flip["kept_top"]) for flip in flips), [flip["part"] for flip in flips]
+    numbers = {
+        "square": len(flips),
+        "kept_top": kept,
+        "changed_top": len(flips) - kept,
+        "target_fell": sum(bool(flip["target_fell"]) for flip in flips),
+        "target_probability": stored.float().softmax(0)[wanted],
+        "parts": [{"part": part, "count": parts.count(part)} for part in dict.fromkeys(parts)],
+        "first": {"matrix": first.name, "before": before, "after": top_tokens(after, model.tokens)},
+        "flips": flips,
+    }
+    return Result(numbers, {"flips": flips})

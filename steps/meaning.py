@@ -1,0 +1,14 @@
+"""Each product is a vote: for where the signs agree, against where they don't."""
+
+from innerproduct.step import Result
+
+from .loop import dot
+
+
+def measure() -> Result:
+    x = [2, -1, 0]
+    cases = [
+        {"other": other, "products": [x[i] * other[i] for i in range(len(x))], "sum": dot(x, other)}
+        for other in ([3, -2, 0], [-3, 2, 0], [0, 0, 5])
+    ]
+    return Result({"x": x, "cases": cases}, {"votes": cases})

@@ -1,0 +1,36 @@
+"""Is a nickname nearer to its own full name than to the other full names?"""
+
+from innerproduct.probe.closeness import neighbours, unit, vectors_of
+from innerproduct.probe.model import Model
+from innerproduct.step import DoesNotApply, Result
+
+
+def measure(model: Model, nicknames: list[list[str]]) -> Result:
+    names = list(dict.fromkeys(name for _, name in nicknames))
+    if len(names) < 2:
+        raise DoesNotApply("inputs.nicknames has fewer than two different full names")
+    short = [model.tokens.word(nickname, "nicknames") for nickname, _ in nicknames]
+    full = [model.tokens.word(name, "nicknames") for name in names]
+    cosines = unit(vectors_of(model, short)) @ unit(vectors_of(model, full)).T  # [nicknames, names]
+
+    rows = []
+    for (nickname, name), word, row, around in zip(nicknames, short, cosines, neighbours(model, short, 10), strict=True):
+        others = dict(zip(names, row.tolist(), strict=True))
+        own = others.pop(name)
+        rival = max(others, key=others.__getitem__)
+        rows.append(
+            {
+                "nickname": nickname,
+                "name": name,
+                "pieces": word.pieces,
+                "closeness": own,
+                "rival": rival,
+                "rival_closeness": others[rival],
+                "others": list(others.values()),
+                "own_is_nearest": own > others[rival],
+                "neighbours": model.tokens.pieces([token for token, _ in around]),
+            }
+        )
+    holding = sum(bool(row["own_is_nearest"]) for row in rows)
+    numbers = {"nicknames": rows, "names": names, "holding": holding, "count": len(rows)}
+    return Result({**numbers, "holds_for_some_only": 0 < holding < len(rows)}, {"nicknames": rows})

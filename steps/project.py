@@ -1,0 +1,47 @@
+"""Every weight matrix in one forward pass, checked against its own product in float64."""
+
+from collections import Counter
+
+from innerproduct.probe.inventory import matrices_by_block_kind, unreached_experts
+from innerproduct.probe.model import Model
+from innerproduct.probe.operations import UNKNOWN
+from innerproduct.probe.products import Product
+from innerproduct.probe.rounding import DIFFERENT, IDENTICAL, NOT_FINITE, Agreement, check_product, worst
+from innerproduct.step import Result
+
+
+def measure(model: Model, prompt: str) -> Result:
+    ids = model.tokens.encode(prompt, "prompt")
+    anatomy = model.anatomy(ids)
+    operations, checks = {}, dict[str, list[Agreement]]()
+
+    def check(product: Product) -> None:
+        name = anatomy.name_of(product.operation, product.piece)
+        operations[name] = product.operation
+        checks.setdefault(name, []).append(check_product(product.y, product.x, product.weight, product.bias))
+
+    model.watch([ids], check)
+
+    table = [
+        {"matrix": name, "inputs": seen.inputs, "outputs": seen.outputs, "bias": seen.bias is not None}
+        | worst(checks[name]).numbers()
+        for name, seen in operations.items()
+    ]
+    verdicts = Counter(row["verdict"] for row in table)
+    overall = worst(agreement for agreements in checks.values() for agreement in agreements)
+    numbers = {
+        "matrices": len(table),
+        "matching": sum(bool(row["equal"]) for row in table),
+        "bit_identical": verdicts[IDENTICAL],
+        "not_finite": verdicts[NOT_FINITE],
+        "different": [row["matrix"] for row in table if row["verdict"] == DIFFERENT],
+        "with_bias": sum(bool(row["bias"]) for row in table),
+        "stored_in_out": sum(seen.stored_in_out for seen in operations.values()),
+        "gap": overall.gap,
+        "share_of_bound": overall.share_of_bound,
+        "unchecked": unreached_experts(anatomy),
+        "unknown_operations": sorted({operation.name for operation in anatomy.trace.of_kind(UNKNOWN)}),
+        "block_kinds": matrices_by_block_kind(anatomy),
+        "head": {"inputs": anatomy.head.inputs, "outputs": anatomy.head.outputs},
+    }
+    return Result(numbers, {"matrices": table})

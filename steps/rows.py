@@ -1,0 +1,39 @@
+"""One matrix up close: each output number is one row's dot product with the input."""
+
+import torch
+
+from innerproduct.probe.model import Model
+from innerproduct.probe.rounding import check_product, exact_product
+from innerproduct.probe.widening import catch_widening
+from innerproduct.step import Result
+
+
+def measure(model: Model, prompt: str) -> Result:
+    ids = model.tokens.encode(prompt, "prompt")
+    anatomy, seen = model.anatomy(ids), catch_widening(model, ids)
+    x, weight, bias, y = seen.x, seen.weight, seen.bias, seen.y  # [1, T, in], [out, in], [out], [1, T, out]
+
+    last, outputs = x[0, -1].to(weight.dtype), y[0, -1].cpu()
+    by_row = torch.stack([torch.dot(row, last) for row in weight])
+    by_row = (by_row if bias is None else by_row + bias).cpu()
+    exact, bound = exact_product(last, weight, bias, weight.dtype)
+    matches = (outputs.double() - exact).abs() <= bound
+
+    columns = zip(outputs.tolist(), by_row.tolist(), exact.tolist(), strict=True)
+    table = [{"row": row, "model": a, "dot_product": b, "float64": c} for row, (a, b, c) in enumerate(columns)]
+    numbers = {
+        "matrix": anatomy.name_of(seen.operation, seen.piece),
+        "block": anatomy.feed_forward().block,
+        "expert": anatomy.feed_forward().router is not None,
+        "x_shape": x.shape,
+        "w_shape": seen.operation.stored_shape,
+        "y_shape": y.shape,
+        "stored_in_out": seen.operation.stored_in_out,
+        "bias": bias is not None,
+        **check_product(y, x, weight, bias).numbers(),
+        "rows": len(weight),
+        "rows_matching": matches.sum(),
+        "rows_bit_identical": (matches & (outputs == by_row)).sum(),
+        "shown": [*table[:2], *table[2:][-1:]],
+    }
+    return Result(numbers, {"rows": table})

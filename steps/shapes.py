@@ -1,0 +1,43 @@
+"""Each kind of block, operation by operation, for each batch size B and length T."""
+
+from fractions import Fraction
+from typing import Any
+
+from innerproduct.probe.architecture import Architecture
+from innerproduct.probe.costs import Costs
+from innerproduct.step import Result
+
+
+def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -> Result:
+    costs = Costs(architecture)
+    cases = [costs.case(batch, length) for batch in batches for length in tokens]
+    evidence = [*cases, costs.case(1, 4), costs.case(1, 8)]
+
+    numbers = {
+        "context": architecture.context,
+        "overtakes_at": overtakes_at(evidence, evidence),
+        "block_kinds": [
+            {"kind": block["kind"], "overtakes_at": overtakes_at(evidence, [case["blocks"][i] for case in evidence])}
+            for i, block in enumerate(cases[0]["blocks"])
+        ],
+        "cases": cases,
+    }
+    table = [
+        {"batch": case["batch"], "tokens": case["tokens"], "block": block["kind"], "count": block["count"], **row}
+        for case in cases
+        for block in [*case["blocks"], {"kind": "outside blocks", "count": 1, "operations": case["outside_blocks"]}]
+        for row in block["operations"]
+    ]
+    totals = [{key: value for key, value in case.items() if not isinstance(value, list)} for case in cases]
+    return Result(numbers, {"operations": table, "totals": totals})
+
+
+def overtakes_at(cases: list[dict[str, Any]], parts: list[dict[str, Any]]) -> float | None:
+    """Weights cost w·T and attention a·T², so they meet at T = w / a. None unless every case gives the same T."""
+    if not all(part["attention_flops"] for part in parts):
+        return None
+    meetings = {
+        Fraction(part["weight_flops"] * case["tokens"], part["attention_flops"])
+        for case, part in zip(cases, parts, strict=True)
+    }
+    return float(meetings.pop()) if len(meetings) == 1 else None

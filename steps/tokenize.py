@@ -1,0 +1,24 @@
+"""The token ids that the model receives for each text."""
+
+from innerproduct.probe.model import Model
+from innerproduct.step import Result
+
+
+def measure(model: Model, prompt: str, target: str) -> Result:
+    ids = model.tokens.encode(prompt, "prompt")
+    word = model.tokens.word(target, "target")
+    bos = model.tokenizer.bos_token_id
+    pieces = model.tokens.pieces(ids)
+    numbers = {
+        "ids": ids,
+        "pieces": pieces,
+        "count": len(ids),
+        "begins_with_bos": ids[0] == bos,
+        "doubled_bos": ids[:2] == [bos, bos],
+        "target_pieces": word.pieces,
+        "target_scored": word.pieces[word.first],
+        "target_unknown": word.unknown,
+        "rows": len(model.table),
+        "spare_rows": (~model.tokens.in_use).sum(),
+    }
+    return Result(numbers, {"prompt": [{"id": token, "token": text} for token, text in zip(ids, pieces, strict=True)]})

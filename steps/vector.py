@@ -1,0 +1,21 @@
+"""A token is a row of numbers in the embedding table."""
+
+from innerproduct.probe.lookup import describe_lookup
+from innerproduct.probe.model import Model
+from innerproduct.step import Result
+
+
+def measure(model: Model, target: str) -> Result:
+    word = model.tokens.word(target, "target")
+    row = model.table[word.id]  # [width]
+    numbers = {
+        "token_id": word.id,
+        "token": word.pieces[word.first],
+        "pieces": word.pieces,
+        "length": len(row),
+        "first": row[:5],
+        "last": row[-1],
+        "rows": len(model.table),
+        "lookup": describe_lookup(model, word.id),
+    }
+    return Result(numbers, {"row": [{"place": place, "value": value} for place, value in enumerate(row.tolist())]})

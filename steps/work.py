@@ -1,0 +1,43 @@
+"""Multiply-adds for one token, and parameters by role. Counted by running the model on shapes alone."""
+
+from collections import Counter
+
+from innerproduct.probe import operations as kinds
+from innerproduct.probe.architecture import PROBE_TOKENS, Architecture
+from innerproduct.probe.inventory import count_matrices, left_out, matrices_by_block_kind
+from innerproduct.probe.model import Model
+from innerproduct.probe.parameters import BEYOND_TEXT, HEAD, parameters_by_role
+from innerproduct.step import Result
+
+
+def measure(architecture: Architecture, model: Model | None = None) -> Result:
+    anatomy = architecture.anatomy
+    multiply_adds = sum(operation.multiply_adds for operation in anatomy.weights) // PROBE_TOKENS
+    head = anatomy.head.multiply_adds // PROBE_TOKENS
+
+    everything = parameters_by_role(anatomy, model.module if model else architecture.module)
+    parameters = [parameter for parameter in everything if parameter.role != BEYOND_TEXT]
+    roles = Counter[str]()
+    for parameter in parameters:
+        roles[parameter.role] += parameter.size
+
+    numbers = {
+        "matrices": count_matrices(anatomy),
+        "multiply_adds": multiply_adds,
+        "flops": 2 * multiply_adds,
+        "head_multiply_adds": head,
+        "head_share": head / multiply_adds,
+        "parameters": roles.total(),
+        "active_parameters": sum(parameter.active for parameter in parameters),
+        "outside_matrices": sum(parameter.size for parameter in parameters if not parameter.multiplied),
+        "beyond_text": sum(parameter.size for parameter in everything) - roles.total(),
+        "tied": HEAD not in roles,
+        "width": anatomy.head.inputs,
+        "vocabulary": anatomy.head.outputs,
+        "blocks": len(anatomy.blocks),
+        "roles": [{"role": role, "parameters": count} for role, count in roles.most_common()],
+        "block_kinds": matrices_by_block_kind(anatomy, PROBE_TOKENS),
+        "left_out": left_out(anatomy),
+        "unknown_operations": sorted({operation.name for operation in anatomy.trace.of_kind(kinds.UNKNOWN)}),
+    }
+    return Result(numbers, {"roles": numbers["roles"], "parameters": [vars(parameter) for parameter in everything]})
