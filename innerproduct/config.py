@@ -102,7 +102,9 @@ def read_repo(place: str, typed: str) -> tuple[str, str | None]:
 
 def _choice(place: str, typed: str, choices: Mapping[str, str]) -> str:
     if typed.strip().lower() not in choices:
-        raise UserError(f"{place} is {typed!r}, which is unknown. Use one of: {', '.join(dict.fromkeys(choices.values()))}.")
+        raise UserError(
+            f"{place} is {typed!r}, which is unknown. Use one of: {', '.join(dict.fromkeys(choices.values()))}."
+        )
     return choices[typed.strip().lower()]
 
 

@@ -63,7 +63,7 @@ def _explain(error: ValidationError) -> tuple[Place, str]:
         case "required":
             return place, f"needs `{next(key for key in rule if key not in value)}:`. Add it."
         case "type":
-            return place, f"must be {KINDS.get(rule, rule)}, but is {shown}."
+            return place, f"must be {KINDS.get(rule[0] if isinstance(rule, list) else rule, rule)}, but is {shown}."
         case "minLength" | "minItems" if not value:
             return place, "is empty. Give it a value, or remove it to use the default."
         case "minItems":

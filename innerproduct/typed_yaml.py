@@ -17,6 +17,7 @@ from innerproduct.schema import Place, Schema, check, show_place
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 MERGE, NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
 TYPED = {"tag:yaml.org,2002:" + name for name in ("int", "float", "bool", "null")}
+TEXT_OR_LIST = ["string", "array"]
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -59,7 +60,7 @@ def _check_nesting(path: Path, text: str) -> None:
 def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
-        return f"{path} is not valid YAML: {str(error).splitlines()[0]}. Write such characters as \"\\x00\" escapes."
+        return f'{path} is not valid YAML: {str(error).splitlines()[0]}. Write such characters as "\\x00" escapes.'
     lines = text.split("\n")
     tabbed = mark.line < len(lines) and "\t" in lines[mark.line]
     mend = "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text that holds : # [ or {."
@@ -85,7 +86,7 @@ class _Builder:
             )
         self.lines[place] = node.start_mark.line + 1
         if isinstance(node, yaml.SequenceNode):
-            items = schema.get("items", {})
+            items = schema.get("items", schema if schema.get("type") == TEXT_OR_LIST else {})
             return [self.build(item, items, (*place, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, schema, place, depth)
@@ -117,7 +118,7 @@ class _Builder:
         if not quoted and text == "":
             # A heading whose entries are all commented out.
             return {} if wanted == "object" else [] if wanted == "array" else None
-        if wanted == "string":
+        if wanted in ("string", TEXT_OR_LIST):
             return self.text(node, schema, place, quoted)
         if wanted == "boolean":
             return BOOLEANS.get(text.strip().lower(), text)
@@ -133,6 +134,6 @@ class _Builder:
         text: str = node.value
         if not quoted and (text.startswith(("“", "„", "‘")) or text.endswith("”")):
             raise self.refuse(
-                node, f"{show_place(place)} has curly quotes, which YAML keeps as text. Put straight ones (\") round it."
+                node, f'{show_place(place)} has curly quotes, which YAML keeps as text. Put straight ones (") round it.'
             )
         return text

@@ -20,7 +20,10 @@ def measure(model: Model, prompt: str, target: str) -> Result:
     first = next((square for square in squares if anatomy.block_of(square.operation.module) is not None), squares[0])
     after = flip_alone(model, ids, first)
     outcomes = {}
-    for square, scores, unflipped in [(first, after, stored), *flip_each(model, ids, [s for s in squares if s != first])]:
+    for square, scores, unflipped in [
+        (first, after, stored),
+        *flip_each(model, ids, [s for s in squares if s != first]),
+    ]:
         top = best_first(scores, 1)[0]
         change = float(scores.cpu().double().log_softmax(0)[wanted] - unflipped.cpu().double().log_softmax(0)[wanted])
         outcomes[square.name] = {
@@ -43,7 +46,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "target_fell": sum(bool(flip["target_fell"]) for flip in flips),
         "target_probability": stored.float().softmax(0)[wanted],
         "parts": [{"part": part, "count": parts.count(part)} for part in dict.fromkeys(parts)],
-        "first": {"matrix": first.name, "before": before, "after": top_tokens(after, model.tokens)},
+        "first": {**outcomes[first.name], "before": before, "after": top_tokens(after, model.tokens)},
         "flips": flips,
     }
     return Result(numbers, {"flips": flips})

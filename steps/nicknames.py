@@ -14,7 +14,9 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
     cosines = unit(vectors_of(model, short)) @ unit(vectors_of(model, full)).T  # [nicknames, names]
 
     rows = []
-    for (nickname, name), word, row, around in zip(nicknames, short, cosines, neighbours(model, short, 10), strict=True):
+    for (nickname, name), word, row, around in zip(
+        nicknames, short, cosines, neighbours(model, short, 10), strict=True
+    ):
         others = dict(zip(names, row.tolist(), strict=True))
         own = others.pop(name)
         rival = max(others, key=others.__getitem__)

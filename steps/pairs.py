@@ -18,7 +18,9 @@ def measure(model: Model, pairs: list[list[str]]) -> Result:
         first, second = unit(vectors_of(model, words))  # each [width], of length 1
         closeness = float(first @ second)
         pieces = {"a_pieces": words[0].pieces, "b_pieces": words[1].pieces}
-        rows.append({"a": a, "b": b, "closeness": closeness, "spelling": spelling_score(a.strip(), b.strip()), **pieces})
+        rows.append(
+            {"a": a, "b": b, "closeness": closeness, "spelling": spelling_score(a.strip(), b.strip()), **pieces}
+        )
 
     random = random_pair_cosines(model, 4000).double()
     baseline = {

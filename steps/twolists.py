@@ -13,4 +13,6 @@ def measure() -> Result:
     together = (np.array(inputs) @ np.array(ROWS).T).tolist()
     alone = [apply(ROWS, x) for x in inputs]
     table = [{"x": x, "together": a, "alone": b} for x, a, b in zip(inputs, together, alone, strict=True)]
-    return Result({"inputs": inputs, "together": together, "alone": alone, "equal": together == alone}, {"batch": table})
+    return Result(
+        {"inputs": inputs, "together": together, "alone": alone, "equal": together == alone}, {"batch": table}
+    )

@@ -84,7 +84,11 @@ class Anatomy:
         for operation in self.trace.operations:
             seen.setdefault((self.block_of(operation.module), self._child(operation)), set()).add(operation.kind)
         return {
-            child: ATTENTION if kinds.ATTENTION in ran else MIXER if ran & {kinds.MIXING, kinds.CONVOLUTION} else FEED_FORWARD
+            child: ATTENTION
+            if kinds.ATTENTION in ran
+            else MIXER
+            if ran & {kinds.MIXING, kinds.CONVOLUTION}
+            else FEED_FORWARD
             for child, ran in seen.items()
         }
 

@@ -46,7 +46,9 @@ class Costs:
     def _extended(self, batch: int, tokens: int) -> Case:
         for stride in STRIDES:
             # Longest first, so that a stride out of reach costs one attempt.
-            samples = [self._try(batch, stride * multiple) for multiple in (4, 3, 2, 1) if 4 * stride < self._out_of_reach]
+            samples = [
+                self._try(batch, stride * multiple) for multiple in (4, 3, 2, 1) if 4 * stride < self._out_of_reach
+            ]
             if len(samples) == 4 and all(samples):
                 try:
                     return extend(samples[::-1], Fraction(tokens, stride))
@@ -132,7 +134,9 @@ def _rows(anatomy: Anatomy, operations: list[Operation], batch: int, tokens: int
         elif operation.kind == kinds.ATTENTION:
             follows_scores = previous is not None and previous.kind == kinds.ATTENTION
             name = "scores times v" if follows_scores and previous and previous.module == operation.module else "scores"
-            left, right, output = (_by_head(shape, batch) for shape in (operation.left, operation.right, operation.output))
+            left, right, output = (
+                _by_head(shape, batch) for shape in (operation.left, operation.right, operation.output)
+            )
         elif operation.kind == kinds.MIXING:
             name = f"{anatomy.local_name(operation.module)}: products of activations"
         row = {"name": name, "kind": operation.kind, "input": left, "operand": right, "output": output, "flops": 0}

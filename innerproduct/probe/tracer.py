@@ -17,7 +17,9 @@ from innerproduct.probe.origins import CONSTANT, LIVE, Origin, Origins, broadcas
 
 # For each product, where its left operand stands among the arguments. Before it stands what is added.
 PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "addmm": 1, "baddbmm": 1, "addmv": 1}
-MAY_MULTIPLY = re.compile(r"(?<!cu)mm(_|$)|mv(_|$)|matmul|dot|conv|linear$|attention|einsum|fft|addr|rnn|lstm|gru|solve")
+MAY_MULTIPLY = re.compile(
+    r"(?<!cu)mm(_|$)|mv(_|$)|matmul|dot|conv|linear$|attention|einsum|fft|addr|rnn|lstm|gru|solve"
+)
 
 # Called with the operation, x [..., rows, in], W [..., in, out], what the operator adds, and y [..., rows, out].
 OnWeight = Callable[[Operation, Tensor, Tensor, Tensor | None, Tensor], None]

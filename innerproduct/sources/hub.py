@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx2
+
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
+from huggingface_hub.utils import httpx
 
 from innerproduct.errors import UserError
 from innerproduct.sources import hub_cache
@@ -56,7 +57,7 @@ def download(repo: str, commit: str, name: str) -> Path:
 def _explained(repo: str, revision: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
+    except (OSError, httpx.HTTPError, ValueError, KeyError, TypeError) as error:
         # Downloads wrap the real failure.
         wrapped = isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__
         raise _explain(wrapped or error, repo, revision) from None
@@ -81,9 +82,9 @@ def _explain(error: BaseException, repo: str, revision: str) -> UserError:
         return Unfetchable(f"the Hub failed with HTTP {status} for {repo}. Try again later.")
     if isinstance(error, errors.OfflineModeIsEnabled):
         return HubDown("it is not downloaded yet, and HF_HUB_OFFLINE is set. Unset that variable.")
-    if isinstance(error, httpx2.TimeoutException):
+    if isinstance(error, httpx.TimeoutException):
         return HubDown(f"the Hub did not answer in time (timed out). {OFFLINE_MEND}")
-    if isinstance(error, httpx2.HTTPError):
+    if isinstance(error, httpx.HTTPError):
         return HubDown(f"the Hub cannot be reached: no network connection. {OFFLINE_MEND}")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
         return UserError(f"{repo} cannot be stored in the model cache: {error.strerror}. Free space, or set HF_HOME.")

@@ -43,7 +43,9 @@ def _read() -> dict[tuple[str, str], str]:
     try:
         stored = read_json(LOCK)
         if stored["format"] != FORMAT:
-            raise UserError(f"{LOCK} has format {stored['format']}, and this release reads {FORMAT}. Upgrade innerproduct.")
+            raise UserError(
+                f"{LOCK} has format {stored['format']}, and this release reads {FORMAT}. Upgrade innerproduct."
+            )
         commits = {(model["repo"], model["revision"]): model["commit"] for model in stored["models"]}
         if all(is_commit(commit) for commit in commits.values()):
             return commits

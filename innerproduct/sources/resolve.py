@@ -151,7 +151,13 @@ class Resolver:
 def _source(entry: Entry, status: str) -> Source:
     revision = entry.revision if entry.repo else None
     return Source(
-        entry.name, status, entry.dtype, entry.trust_remote_code, repo=entry.repo, revision=revision, series=entry.series
+        entry.name,
+        status,
+        entry.dtype,
+        entry.trust_remote_code,
+        repo=entry.repo,
+        revision=revision,
+        series=entry.series,
     )
 
 

@@ -1,0 +1,36 @@
+# What Lesson A printed about its small examples. These need no model.
+source: Lesson A, "Linear Algebra Inside a Model"
+claims:
+  - {id: a/exact/search/1, number: 'foundations.exact.searches[0].found', published: "no"}
+  - {id: a/exact/search/2, number: 'foundations.exact.searches[1].found', published: "yes"}
+  - {id: a/exact/search/3, number: 'foundations.exact.searches[2].found', published: "yes"}
+  - {id: a/exact/big-bag, number: 'foundations.exact.pairs[a=big][b=bag].score', published: "2"}
+  - {id: a/exact/big-large, number: 'foundations.exact.pairs[a=big][b=large].score', published: "0"}
+  - {id: a/exact/doctor-doctrine, number: 'foundations.exact.pairs[a=doctor][b=doctrine].score', published: "4"}
+  - {id: a/exact/doctor-physician, number: 'foundations.exact.pairs[a=doctor][b=physician].score', published: "0"}
+  - {id: a/loop/products, number: foundations.loop.products, published: "[6, 0, 4]"}
+  - {id: a/loop/totals, number: foundations.loop.totals, published: "[6, 6, 10]"}
+  - {id: a/meaning/1/products, number: 'foundations.meaning.cases[0].products', published: "[6, 2, 0]"}
+  - {id: a/meaning/1/sum, number: 'foundations.meaning.cases[0].sum', published: "8"}
+  - {id: a/meaning/2/products, number: 'foundations.meaning.cases[1].products', published: "[-6, -2, 0]"}
+  - {id: a/meaning/2/sum, number: 'foundations.meaning.cases[1].sum', published: "-8"}
+  - {id: a/meaning/3/products, number: 'foundations.meaning.cases[2].products', published: "[0, 0, 0]"}
+  - {id: a/meaning/3/sum, number: 'foundations.meaning.cases[2].sum', published: "0"}
+  - {id: a/matrix/scores, number: foundations.matrix.scores, published: "[-8, 0, 8]"}
+  - {id: a/matrix/best, number: foundations.matrix.best, published: "2"}
+  - {id: a/questions/answers, number: foundations.questions.answers, published: "[8, 1]"}
+  - {id: a/twolists/together, number: foundations.twolists.together, published: "[[8, 1], [7, -5]]"}
+  - {id: a/twolists/equal, number: foundations.twolists.equal, published: "yes"}
+  - {id: a/mismatch/by-index, number: foundations.mismatch.by_index, published: "IndexError"}
+  - {id: a/mismatch/by-zip, number: foundations.mismatch.zip_pairs, published: "[(2, 3), (0, 5)]"}
+  - {id: a/flipgrid/transposed, number: foundations.flipgrid.transposed, published: "[[1, 4], [2, 5], [3, 6]]"}
+  - {id: a/listfirst/1, number: 'foundations.listfirst.cases[0].result', published: "[4, 10]"}
+  - {id: a/listfirst/2, number: 'foundations.listfirst.cases[1].result', published: "[5, 7, 9]"}
+  - {id: a/listfirst/3, number: 'foundations.listfirst.cases[2].result', published: "[4, 10]"}
+  - {id: a/square/stored, number: foundations.square.stored, published: "[11, 4]"}
+  - {id: a/square/flipped, number: foundations.square.flipped, published: "[3, 10]"}
+  - {id: a/count/1/answer, number: 'foundations.count.tokens[0].y', published: "[5, 7, 12]"}
+  - {id: a/count/2/answer, number: 'foundations.count.tokens[1].y', published: "[1, 2, 3]"}
+  - {id: a/count/weights, number: foundations.count.weights, published: "6"}
+  - {id: a/count/1/multiply-adds, number: 'foundations.count.tokens[0].multiply_adds', published: "6"}
+  - {id: a/count/2/multiply-adds, number: 'foundations.count.tokens[1].multiply_adds', published: "12"}

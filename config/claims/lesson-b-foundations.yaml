@@ -1,0 +1,34 @@
+# What Lesson B printed about its small examples. These need no model.
+source: 'Lesson B, "Transformers from the Weights Up, Part 2"'
+claims:
+  - {id: b/neuron/product/1, number: 'foundations.neuron.products[0]', published: "0.15"}
+  - {id: b/neuron/product/2, number: 'foundations.neuron.products[1]', published: "0.24"}
+  - {id: b/neuron/product/3, number: 'foundations.neuron.products[2]', published: "0.56"}
+  - {id: b/neuron/product/4, number: 'foundations.neuron.products[3]', published: "0.10"}
+  - {id: b/neuron/product/5, number: 'foundations.neuron.products[4]', published: "-0.27"}
+  - {id: b/neuron/sum, number: foundations.neuron.sum, published: "0.78"}
+  - {id: b/neuron/z, number: foundations.neuron.z, published: "0.88"}
+  - {id: b/neuron/output, number: foundations.neuron.output, published: "0.707"}
+  - {id: b/readings/w, number: foundations.readings.w, published: "(1.41, 0.51)"}
+  - {id: b/readings/by-products, number: foundations.readings.by_products, published: "3.999"}
+  - {id: b/readings/by-cosine, number: foundations.readings.by_cosine, published: "3.999"}
+  - {id: b/readings/by-projection, number: foundations.readings.by_projection, published: "3.999"}
+  - {id: b/readings/length, number: foundations.readings.x_length, published: "2.683"}
+  - {id: b/readings/cosine, number: foundations.readings.cosine, published: "0.994"}
+  - {id: b/readings/projection, number: foundations.readings.projection, published: "2.666"}
+  - {id: b/layer/flops, number: foundations.layer.flops, published: "40"}
+  - {id: b/operations/linear, number: foundations.operations.linear_rule_holds, published: "yes", where: a linear layer costs 2·B·T·in·out}
+  - {id: b/operations/batched, number: foundations.operations.batched_rule_holds, published: "yes", where: a batched matmul costs 2·batch·n·k·m}
+  - {id: b/operations/rows-contiguous, number: foundations.operations.rows_contiguous, published: "yes"}
+  - {id: b/operations/view, number: 'foundations.operations.operations[name=view].shares_storage', published: "yes"}
+  - {id: b/operations/transpose, number: 'foundations.operations.operations[name=transpose].shares_storage', published: "yes"}
+  - {id: b/operations/contiguous, number: 'foundations.operations.operations[name=contiguous].shares_storage', published: "no"}
+  - {id: b/operations/lookup, number: 'foundations.operations.operations[name=lookup].flops', published: "0"}
+  - {id: b/operations/softmax, number: foundations.operations.softmax_row_sum, published: "1.000000"}
+  - {id: b/cosines/128, number: 'foundations.cosines.cases[d=128].std', published: "0.0884", allowance: "0.0108", because: &sampling "three standard errors of a spread taken from 300 pairs"}
+  - {id: b/cosines/4096, number: 'foundations.cosines.cases[d=4096].std', published: "0.0156", allowance: "0.0019", because: *sampling}
+  - {id: b/cosines/128/rule, number: 'foundations.cosines.cases[d=128].expected', published: "0.0884"}
+  - {id: b/cosines/4096/rule, number: 'foundations.cosines.cases[d=4096].expected', published: "0.0156"}
+  - {id: b/cosines/128/sample, number: 'foundations.cosines.cases[d=128].std', published: "0.0925", allowance: "0.0153", because: &two "three standard errors of the gap between two samples of 300 pairs"}
+  - {id: b/scaling/128, number: 'foundations.scaling.cases[d=128].std', published: "11.3", allowance: "0.3", because: &scores "three standard errors of a spread taken from 8,000 scores"}
+  - {id: b/scaling/128/rule, number: 'foundations.scaling.cases[d=128].expected', published: "11.3"}

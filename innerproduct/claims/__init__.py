@@ -1,0 +1,1 @@
+"""Published values, and whether the measured ones reproduce them."""

@@ -1,0 +1,134 @@
+"""Judge every claim: reproduced, differs, or not run."""
+
+import base64
+import functools
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from innerproduct.claims.printed import agrees, is_among, read_number
+from innerproduct.claims.reading import Claim, read_all
+from innerproduct.errors import UserError
+from innerproduct.export import export_files
+from innerproduct.files import read_json
+from innerproduct.numbers import NoResult, NoSuchItem, Numbers, look_up, split_path
+from innerproduct.paths import PUBLISHED_CLAIMS
+from innerproduct.sources.model_config import architecture_digest, find_architecture, read_model_config
+from innerproduct.sources.source import MEASURED
+from innerproduct.tables import to_csv
+
+REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
+# Each item of these is measured by itself, so further items leave a claim about one of them true.
+ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
+
+
+def judge_all(collected: str, files: list[str], reads: dict[str, list[str]], export: dict[str, Any]) -> dict[str, Any]:
+    numbers = read_json(collected)["numbers"]
+    claims = [judge(claim, numbers, reads) for claim in read_all([Path(file) for file in files])]
+    verdicts = [claim["verdict"] for claim in claims]
+    tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
+    numbers |= {"tally": tally, "claims": claims}
+    exported = {name: base64.b64encode(content).decode() for name, content in export_files(export, numbers).items()}
+    return {"numbers": numbers, "tables": {"claims": to_csv(claims)}, "files": exported}
+
+
+def judge(claim: Claim, numbers: Numbers, reads: dict[str, list[str]]) -> dict[str, Any]:
+    model, measured, reason = claim.subject, None, None
+    try:
+        model = _model_for(claim, numbers) if claim.subject else None
+        _check_inputs(claim, numbers["inputs"], reads)
+        measured = _measured(claim, numbers["models"][model] if model else numbers)
+        allowance = read_number(claim.allowance).value if claim.allowance else Decimal(0)
+        holds = is_among(claim.published, measured) if claim.among else agrees(claim.published, measured, allowance)
+        verdict = REPRODUCED if holds else DIFFERS
+    except NoResult as why:
+        verdict, reason = NOT_RUN, str(why)
+    except UserError as error:
+        if not claim.origin.startswith(str(PUBLISHED_CLAIMS)):
+            raise UserError(f"{claim.origin}: {error}") from None
+        # The user cannot mend a shipped claim, so it must not cost them the report.
+        verdict, reason = DIFFERS if isinstance(error, NoSuchItem) else NOT_RUN, str(error)
+    return {
+        "id": claim.id,
+        "model": model,
+        "published": claim.published,
+        "measured": measured,
+        "verdict": verdict,
+        "reason": reason,
+        "source": claim.source,
+        "where": claim.where,
+        "number": claim.number + (f" + {claim.plus}" if claim.plus else ""),
+        "allowance": claim.allowance,
+        "because": claim.because,
+    }
+
+
+def _measured(claim: Claim, results: Numbers) -> Any:
+    values = [look_up(results, path) for path in (claim.number, claim.plus) if path]
+    if claim.plus and not all(isinstance(value, int | float) for value in values):
+        raise UserError("`number` and `plus` must each name one number.")
+    return sum(values) if claim.plus else values[0]
+
+
+def _model_for(claim: Claim, numbers: Numbers) -> str:
+    models = numbers["models"]
+    if claim.model:
+        candidates = [claim.model] if claim.model in models else []
+    else:
+        candidates = [name for name, model in models.items() if _is_about(claim, model["source"])]
+    if not candidates:
+        raise NoResult(f"{claim.subject} is not in the config")
+    obstacles = {name: _obstacle(claim, name, models[name]) for name in candidates}
+    for name, obstacle in obstacles.items():
+        if obstacle is None:
+            return name
+    raise NoResult(obstacles[candidates[0]])
+
+
+def _is_about(claim: Claim, source: Numbers) -> bool:
+    same_repo = claim.repo is not None and claim.repo.lower() == (source["repo"] or "").lower()
+    return same_repo or _same_commit(claim, source) or _same_architecture(claim, source)
+
+
+def _same_commit(claim: Claim, source: Numbers) -> bool:
+    return claim.revision is not None and (source["commit"] or "").startswith(claim.revision)
+
+
+def _same_architecture(claim: Claim, source: Numbers) -> bool:
+    return (
+        claim.architecture is not None and _digest_of(find_architecture(claim.architecture)) == source["architecture"]
+    )
+
+
+@functools.cache
+def _digest_of(file: Path) -> str:
+    return architecture_digest(read_model_config(file))
+
+
+def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
+    source = model["source"]
+    if not _same_architecture(claim, source):
+        if source["reason"] and (claim.repo or claim.revision):
+            return f"the weights of {name} could not be fetched"
+        if claim.revision and not _same_commit(claim, source):
+            found = f"is at {source['commit'][:12]}" if source["commit"] else "has no commit"
+            return f"it is about commit {claim.revision[:12]}, and {name} {found}"
+        if (claim.repo or claim.architecture) and not _is_about(claim, source):
+            return f"{name} is not {claim.repo or Path(claim.architecture or '').name}"
+    if claim.dtype and model["status"] == MEASURED and claim.dtype != source["dtype"]:
+        return f"it presumes {claim.dtype}, and {name} ran in {source['dtype']}"
+    return None
+
+
+def _check_inputs(claim: Claim, inputs: Numbers, reads: dict[str, list[str]]) -> None:
+    """Only the inputs that the claim's step reads can matter."""
+    for path in filter(None, (claim.number, claim.plus)):
+        parts = split_path(path)
+        keys = [part["key"] for part in parts]
+        step = keys[0] if claim.subject else next((key for key in keys[1:3] if key in reads), None)
+        read = ["prompt"] if keys[0] == "comparisons" else reads.get(step or "", [])
+        by_name = next((bool(part["field"]) for part in parts if not (part["key"] or part["name"])), False)
+        for name in (name for name in read if name in claim.inputs):
+            presumed, actual = claim.inputs[name], inputs.get(name)
+            if presumed != actual and not (name in ITEMWISE_INPUTS and by_name and all(x in actual for x in presumed)):
+                raise NoResult(f"it presumes another inputs.{name}")

@@ -1,0 +1,139 @@
+"""In what way one tensor differs from the reference's."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from innerproduct.probe.rounding import CHUNK_VALUES, coarsest
+
+NARROW = (torch.bfloat16, torch.float16)
+
+
+@dataclass(frozen=True)
+class Change:
+    change: str
+    relative: float | None = None  # ‖b − a‖ / ‖a‖
+    detail: str = ""
+    rounded_to: torch.dtype | None = None
+
+
+@dataclass(frozen=True)
+class _Sums:
+    aa: float
+    bb: float
+    ab: float
+    gap: float  # ‖b − a‖²
+
+
+def classify(a: Tensor, b: Tensor) -> Change:
+    if a.shape != b.shape:
+        if a.ndim >= 2 and a.mT.shape == b.shape and _same_but_for_rounding(a.mT, b):
+            return Change("transposed", None, f"{list(a.shape)} became {list(b.shape)}")
+        return Change("reshaped", None, f"{list(a.shape)} became {list(b.shape)}")
+    if a.dtype == b.dtype and _equal(a, b):
+        return Change("identical", 0.0)
+    sums = _sums(a, b)
+    relative = math.sqrt(sums.gap / sums.aa) if sums.aa else None
+    if rounded_to := _same_but_for_rounding(a, b):
+        how = f"{_name(a.dtype)} to {_name(b.dtype)}" if a.dtype != b.dtype else f"rounded through {_name(rounded_to)}"
+        return Change("cast", relative, how, rounded_to)
+    if not math.isfinite(sums.gap):
+        return Change("changed", None, "not all its values are finite")
+    if a.ndim >= 1 and math.isclose(sums.aa, sums.bb, rel_tol=0.02):  # moving numbers about keeps their total
+        if a.ndim >= 2 and a.mT.shape == b.shape and _same_but_for_rounding(a.mT, b):
+            return Change("transposed", relative)
+        if order := _reordering(a, b):
+            return Change("permuted", relative, order)
+    if sums.aa and a.is_floating_point() and b.is_floating_point() and (factor := _factor(a, b, sums)):
+        return Change("scaled", relative, f"by {factor:.5g}")
+    return Change("changed", relative)
+
+
+def _name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _chunks(a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    a, b = torch.atleast_1d(a, b)
+    rows = max(CHUNK_VALUES * len(a) // max(a.numel(), 1), 1)
+    return zip(a.split(rows), b.split(rows), strict=True)
+
+
+def _equal(a: Tensor, b: Tensor, through: torch.dtype | None = None) -> bool:
+    """NaN equals NaN here."""
+    for x, y in _chunks(a, b):
+        x = (x.to(through) if through else x).to(y.dtype)
+        if not torch.equal(x, y) and not ((x == y) | (x.isnan() & y.isnan())).all():
+            return False
+    return True
+
+
+def _same_but_for_rounding(a: Tensor, b: Tensor) -> torch.dtype | None:
+    """The dtype to which one of them is the other rounded."""
+    if not (a.is_floating_point() and b.is_floating_point()):
+        return torch.float32 if _equal(a.double(), b.double()) else None
+    for dtype in (coarsest(a.dtype, b.dtype), *NARROW):
+        if _equal(a, b, dtype) or _equal(b, a, dtype):
+            return dtype
+    return None
+
+
+def _sums(a: Tensor, b: Tensor) -> _Sums:
+    totals = torch.zeros(4, dtype=torch.float64)
+    for x, y in _chunks(a, b):
+        x, y = x.double().flatten(), y.double().flatten()
+        totals += torch.stack([x @ x, y @ y, x @ y, (y - x) @ (y - x)])
+    return _Sums(*totals.tolist())
+
+
+def _factor(a: Tensor, b: Tensor, sums: _Sums) -> float | None:
+    """Every value must fit. A factor that rounding alone could explain is a small change, not a scaling."""
+    factor, precision = sums.ab / sums.aa, torch.finfo(coarsest(a.dtype, b.dtype))
+    if abs(factor - 1) <= precision.eps / 2 or not factor:
+        return None
+    for x, y in _chunks(a, b):
+        expected = x.double() * factor
+        if ((y.double() - expected).abs() > precision.eps * (expected.abs() + precision.tiny)).any():
+            return None
+    return factor
+
+
+def _reordering(a: Tensor, b: Tensor) -> str | None:
+    """Rows first, then columns, then for a stack of matrices the rows within each."""
+    last = a.ndim - 1
+    for axis in dict.fromkeys([0, last, max(last - 1, 0)]):
+        for dtype in dict.fromkeys([coarsest(a.dtype, b.dtype), *NARROW]) if a.is_floating_point() else [a.dtype]:
+            first, second = _fingerprints(a, axis, dtype), _fingerprints(b, axis, dtype)
+            if not torch.equal(first, second) and torch.equal(first.sort().values, second.sort().values):
+                what = "values" if a.ndim == 1 else "columns" if axis == last else "rows"
+                heads = _interleaved_heads(first, second)
+                rotary = (
+                    f": the rotary interleaving of q or k, in {heads} heads of {len(first) // heads}" if heads else ""
+                )
+                return f"same {what} in another order{rotary}"
+    return None
+
+
+def _fingerprints(tensor: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
+    """A 64-bit hash of each slice along the axis. Integer sums wrap round exactly, whatever their order."""
+    slices = tensor.movedim(axis, 0)
+    size = slices[0].numel()
+    mixers = torch.randint(2**62, (size,), generator=torch.Generator().manual_seed(0)) * 2 + 1
+    hashes = []
+    for chunk in slices.split(max(CHUNK_VALUES // size, 1)):
+        bits = (chunk.to(dtype).float() + 0.0).reshape(len(chunk), size).contiguous().view(torch.int32)
+        hashes.append((bits.long() * mixers).sum(1))
+    return torch.cat(hashes)
+
+
+def _interleaved_heads(first: Tensor, second: Tensor) -> int | None:
+    """Rotary embeddings pair a head's rows either as neighbours or as halves. Converting reorders them so."""
+    rows = len(first)
+    for size in (size for size in range(4, rows + 1, 2) if rows % size == 0):
+        order = torch.arange(rows).view(-1, size // 2, 2).mT.flatten()
+        if torch.equal(first[order], second) or torch.equal(second[order], first):
+            return rows // size
+    return None

@@ -1,0 +1,111 @@
+"""Set a checkpoint against a reference: tensors, outputs, config and tokenizer."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from innerproduct.compare.changes import Change, classify
+from innerproduct.compare.divergence import follow_outputs
+from innerproduct.compare.stored import StoredTensors, align
+from innerproduct.files import read_json
+from innerproduct.probe.rounding import coarsest
+from innerproduct.sources.model_config import BOOKKEEPING, read_model_config
+from innerproduct.sources.source import MEASURED, Source
+from innerproduct.step import Result
+
+HARMLESS = ("identical", "cast")
+# How a checkpoint is stored, which the tensors' own dtypes tell better.
+STORAGE = BOOKKEEPING | {"dtype", "torch_dtype"}
+IN_BLOCK = re.compile(r"(?:^|\.)(\d+)\.(.+)")
+
+
+def compare_models(a: Source, b: Source, records: list[str]) -> Result:
+    if not records:
+        both = a.status == b.status == MEASURED
+        return _by_numbers_alone(a, b, "they are different architectures" if both else "not both have weights here")
+    first, second = map(read_json, records)
+    for record in (first, second):
+        if "failed" in record:
+            raise RuntimeError(f"a model's outputs could not be recorded: {record['failed']}")
+    stored = StoredTensors(a.folder), StoredTensors(b.folder)
+    names = {theirs: own for own, theirs in align(list(stored[0].shapes), list(stored[1].shapes)).items()}
+    same_shape = [
+        name for name, shape in stored[0].shapes.items() if shape == stored[1].shapes.get(names.get(name, ""))
+    ]
+    if "skipped" in second or 2 * len(same_shape) < len(names.keys() & stored[0].shapes.keys()):
+        return _by_numbers_alone(a, b, second.get("skipped", "they are different architectures: most shapes differ"))
+
+    changes = _changes(*stored, names)
+    real = {name for name, change in changes.items() if change.change not in HARMLESS}
+    config = _differences(first["config"], second["config"])
+    roundings = [change.rounded_to for change in changes.values() if change.rounded_to and change.relative]
+    if first["dtype"] != second["dtype"] or (roundings and first["dtype"] != "float32"):
+        roundings += [getattr(torch, record["dtype"]) for record in (first, second)]
+    outputs = follow_outputs(first, second, coarsest(*roundings) if roundings else None, real)
+    if not real and not config:
+        outputs["first_divergence"] = outputs["first_gap"] = None  # nothing but rounding is left to cause a gap
+
+    tensors = [_row(name, change) for name, change in changes.items()]
+    modules = outputs.pop("modules")
+    numbers = {
+        "numbers_only": None,
+        "counts": dict(Counter(change.change for change in changes.values()).most_common()),
+        "tensors_changed": len(real),
+        "dtypes": [first["dtype"], second["dtype"]],
+        **outputs,
+        "config": config,
+        "tokenizer": _differences(first["tokenizer"], second["tokenizer"], whole=True),
+        "same_ids": first["tokenizer"]["ids of the prompt"] == second["tokenizer"]["ids of the prompt"],
+        "tensors": tensors,
+    }
+    return Result(numbers, {"tensors": tensors, "modules": modules})
+
+
+def _by_numbers_alone(a: Source, b: Source, reason: str) -> Result:
+    settings = [read_model_config(Path(source.config_file)) for source in (a, b)]
+    alike = settings[0]["model_type"] == settings[1]["model_type"]
+    config = _differences(*settings) if alike else []
+    return Result({"numbers_only": reason, "tensors": [], "first_divergence": None, "config": config})
+
+
+def _changes(a: StoredTensors, b: StoredTensors, names: dict[str, str]) -> dict[str, Change]:
+    changes = {}
+    for name in sorted(a.shapes.keys() | names.keys(), key=_natural_order):
+        if name in a.shapes and name in names:
+            changes[name] = classify(a.read(name), b.read(names[name]))
+        else:
+            changes[name] = Change("missing" if name in a.shapes else "added")
+    return changes
+
+
+def _natural_order(name: str) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in name.split(".")]
+
+
+def _row(name: str, change: Change) -> dict[str, Any]:
+    found = IN_BLOCK.search(name)
+    part = re.sub(r"\.\d+\.", ".*.", found[2] if found else name).removesuffix(".weight")
+    place = {"block": int(found[1]) if found else None, "part": part}
+    return {"name": name, "change": change.change, "relative": change.relative, "detail": change.detail, **place}
+
+
+def _differences(a: dict[str, Any], b: dict[str, Any], whole: bool = False) -> list[dict[str, Any]]:
+    first, second = (settings if whole else _flat(settings) for settings in (a, b))
+    return [
+        {"setting": key, "a": first.get(key), "b": second.get(key)}
+        for key in dict.fromkeys([*first, *second])
+        if first.get(key) != second.get(key) and key.rpartition(".")[2] not in STORAGE
+    ]
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    """Nested settings by their dotted names. A list stays one value."""
+    flat = {}
+    for key, value in settings.items():
+        flat |= (
+            {f"{key}.{inner}": one for inner, one in _flat(value).items()} if isinstance(value, dict) else {key: value}
+        )
+    return flat

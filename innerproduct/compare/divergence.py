@@ -1,0 +1,57 @@
+"""Where two models' outputs part ways on the same token ids."""
+
+import base64
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from innerproduct.compare.recording import LOGITS
+
+Record = dict[str, Any]
+# Rounding builds up from module to module. A gap this many times the largest before it is more than that.
+JUMP = 8
+
+
+def follow_outputs(a: Record, b: Record, precision: torch.dtype | None, suspects: set[str]) -> dict[str, Any]:
+    """`precision` is given where the two were rounded differently. `suspects` are tensors that really changed."""
+    first, second = (safetensors.torch.load(base64.b64decode(record["outputs"])) for record in (a, b))
+    gaps = {name: _gap(first[name], second.get(name)) for name in a["order"]}
+    floor = 4 * torch.finfo(precision or torch.float32).eps
+    owners = {name.rpartition(".")[0] for name in suspects}
+    parted, largest = None, 0.0
+    for name, gap in gaps.items():
+        # With equal rounding, equal weights give equal outputs, so nothing builds up.
+        owns_change = any(name.endswith(owner) for owner in owners if owner)
+        if gap is None or gap > floor + (JUMP * largest if precision and not owns_change else 0):
+            parted = name
+            break
+        largest = max(largest, gap)
+    return {
+        "first_divergence": parted,
+        "first_gap": gaps.get(parted or ""),
+        "logits_gap": gaps[LOGITS],
+        "kl": _kl(first[LOGITS], second[LOGITS]),
+        "top_a": a["top"],
+        "top_b": b["top"],
+        "block_gaps": [{"block": index, "gap": gaps[name]} for name, index in a["blocks"].items() if name in gaps],
+        "modules": [{"module": name, "gap": gap} for name, gap in gaps.items()],
+    }
+
+
+def _gap(a: Tensor, b: Tensor | None) -> float | None:
+    """‖b − a‖ / ‖a‖. None where they cannot be set side by side, or only one is finite."""
+    if b is None or a.shape != b.shape or not torch.equal(a.isfinite(), b.isfinite()):
+        return None
+    a, b = (tensor.double().nan_to_num(0, 0, 0) for tensor in (a, b))
+    distance = float((b - a).norm())
+    return distance / float(a.norm() or b.norm()) if distance else 0.0
+
+
+def _kl(a: Tensor, b: Tensor) -> float | None:
+    """KL(a ‖ b) of the next token, in nats."""
+    if a.shape != b.shape:
+        return None
+    log_a, log_b = a.double().log_softmax(0), b.double().log_softmax(0)
+    return float((log_a.exp() * (log_a - log_b)).where(log_a != -torch.inf, 0).sum().clamp(min=0))

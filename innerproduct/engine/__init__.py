@@ -1,0 +1,1 @@
+"""Plan a run as cached jobs, and carry them out for Snakemake."""

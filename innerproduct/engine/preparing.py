@@ -1,0 +1,50 @@
+"""Everything that comes before the first job: check the config, resolve the models, and plan."""
+
+import sys
+from pathlib import Path
+
+from innerproduct.claims.reading import check_claims_files
+from innerproduct.config import Config
+from innerproduct.engine.catalog import Step, check_inputs, find_steps
+from innerproduct.engine.device import choose_device
+from innerproduct.engine.job import Job
+from innerproduct.engine.plan import Planner
+from innerproduct.errors import UserError, suggest
+from innerproduct.export import check_exports
+from innerproduct.paths import layered
+from innerproduct.schema import load_schema
+from innerproduct.sources.resolve import Resolver
+from innerproduct.sources.source import SHAPES_ONLY, Source
+
+
+def check_setup(config: Config) -> dict[str, Step]:
+    """The mistakes that can be found without a model."""
+    steps = find_steps()
+    check_inputs(config.inputs, steps, set(load_schema("config")["properties"]["inputs"]["properties"]))
+    check_claims_files([Path(typed).expanduser() for typed in config.settings["claims"]], set(steps))
+    check_exports(config.settings["export"], [entry.name for entry in config.models])
+    report = config.settings["report"]
+    chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
+    for chapter in set(report["chapters"]) - chapters:
+        raise UserError(f"report.chapters names {chapter!r}, which is not a chapter. {suggest(chapter, chapters)}")
+    if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
+        raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
+    return steps
+
+
+def prepare(config: Config, steps: dict[str, Step], writes: bool, local: bool = True) -> tuple[list[Job], list[Source]]:
+    """Without `writes`, no weights are downloaded and nothing in the working directory changes."""
+    device = choose_device(config.settings["device"], remember=writes)
+    resolver = Resolver(config.inputs, loads_here=local)
+    try:
+        sources = resolver.resolve(config.models, download=writes)
+    finally:
+        if writes:
+            resolver.hashes.save()
+    if writes:
+        resolver.lock.save()
+    for source in sources:
+        if source.reason:
+            left = "only its shapes are measured" if source.status == SHAPES_ONLY else "it is left out"
+            print(f"{source.name} could not be fetched, so {left}: {source.reason}", file=sys.stderr)
+    return Planner(config, steps, sources, device).plan(), sources

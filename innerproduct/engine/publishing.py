@@ -1,0 +1,72 @@
+"""Copy the current results from the cache to their stable names, and keep a receipt of what was written."""
+
+import base64
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from innerproduct.files import file_sha256, read_json, read_memo, sha256, to_json, write
+from innerproduct.numbers import failures, tally_sentence
+from innerproduct.paths import CACHE, RESULTS
+
+RECEIPT = CACHE / "published.json"
+
+
+def publish(key: str, numbers: str, layout: dict[str, list[str]], settings: dict[str, Any]) -> None:
+    stored = read_json(numbers)["numbers"]
+    files = {"numbers.json": to_json(stored, indent=1).encode(errors="backslashreplace")}
+    files["config.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
+    failed = [f"{place} failed: {reason}" for place, reason in failures(stored)]
+    for folder, entries in layout.items():
+        for entry in map(read_json, entries):
+            files |= {Path(folder, name).as_posix(): content for name, content in files_of(entry).items()}
+            failed += [f"the plot in {folder} failed: {entry['failed']}"] if entry.get("figures") is False else []
+
+    earlier = read_memo(RECEIPT).get("files", {})
+    # Should this be cut short, the next run still knows every file that may need clearing away.
+    write(RECEIPT, to_json({"files": dict.fromkeys([*earlier, *files])}))
+    hashes = {name: sha256(content) for name, content in files.items()}
+    for name, content in files.items():
+        if not _holds(name, hashes[name]):
+            write(RESULTS / name, content)
+    for name in earlier.keys() - files.keys():
+        _remove(name)
+    differing = [claim for claim in stored["claims"] if claim["verdict"] == "differs"]
+    receipt = {
+        "key": key,
+        "files": hashes,
+        "tally": tally_sentence(stored["tally"]),
+        "differing": [f"{one['id']}: published {one['published']}, measured {one['measured']}" for one in differing],
+        "failed": failed,
+        "passes": not failed and not (differing and settings["strict"]),
+    }
+    write(RECEIPT, to_json(receipt))
+
+
+def files_of(entry: dict[str, Any]) -> dict[str, bytes]:
+    def safe(name: str) -> str:
+        return re.sub(r"[^\w@+-]", "_", name)
+
+    files = {f"{safe(name)}.csv": text.encode() for name, text in entry.get("tables", {}).items()}
+    files |= {f"{safe(name)}.svg": text.encode() for name, text in (entry.get("figures") or {}).items()}
+    return files | {name: base64.b64decode(content) for name, content in entry.get("files", {}).items()}
+
+
+def is_published(key: str) -> bool:
+    receipt = read_memo(RECEIPT)
+    return receipt.get("key") == key and all(_holds(name, expected) for name, expected in receipt["files"].items())
+
+
+def _holds(name: str, expected: str) -> bool:
+    return (RESULTS / name).is_file() and file_sha256(RESULTS / name) == expected
+
+
+def _remove(name: str) -> None:
+    """Only what an earlier run wrote, and folders that this leaves empty. The user's own files stay."""
+    (RESULTS / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in Path(name).parents[:-1]:
+            (RESULTS / folder).rmdir()

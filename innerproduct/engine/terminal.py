@@ -1,0 +1,45 @@
+"""What a run prints: a line for each job, then where the report is, or what the user must mend."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+from innerproduct.engine.publishing import RECEIPT
+from innerproduct.files import read_memo
+from innerproduct.paths import CACHE, RESULTS
+from innerproduct.text import shortened, visible
+
+# Snakemake's account of each job, in cache paths that tell a reader nothing. Its log file still has them.
+CHATTER_EVENTS = {"job_info", "group_info", "job_finished", "progress", "resources_info", "workflow_started"}
+CHATTER = ("Select jobs", "Execute ", "Using shell", "Assuming unrestricted", "host: ", "Group jobs: ", "Complete log")
+
+
+def say(text: str) -> None:
+    print("\n".join(visible(line) for line in text.split("\n")), file=sys.stderr, flush=True)
+
+
+def say_refusal(message: str) -> None:
+    say(f"Error: {message}")
+
+
+def say_outcome() -> None:
+    receipt = read_memo(RECEIPT)
+    for line in receipt.get("failed", []):
+        say(f"Error: {line}")
+    if receipt.get("failed"):
+        say(f"The report shows what failed, and the next run tries it again. Details are in {CACHE / 'logs'}.")
+    for line in receipt.get("differing", [])[:10]:
+        say(f"Differs: {shortened(line, 200)}")
+    say(f"Report: {(RESULTS / 'report.html').absolute()} (and report.pdf)\nClaims: {receipt.get('tally')}")
+
+
+def quieten_snakemake(is_refused: Callable[[], bool]) -> None:
+    """Once the user has something to mend, Snakemake's own account of the failure, a traceback, is left out too."""
+
+    def worth_showing(record: logging.LogRecord) -> bool:
+        chatter = str(getattr(record, "event", "")) in CHATTER_EVENTS or str(record.msg).startswith(CHATTER)
+        return not chatter and not is_refused()
+
+    for handler in logging.getLogger("snakemake.logging").handlers:
+        if handler.name == "DefaultStreamHandler":
+            handler.addFilter(worth_showing)

@@ -1,0 +1,18 @@
+"""Formulas are written once, in Typst's syntax. Typst also turns them into MathML for the HTML."""
+
+import re
+
+import typst
+
+from innerproduct.errors import UserError
+
+
+def to_mathml(formulas: list[tuple[str, bool]]) -> dict[tuple[str, bool], str]:
+    """Each formula comes with whether it stands on a line of its own."""
+    source = "\n\n".join(f"$ {text} $" if block else f"${text}$" for text, block in formulas)
+    try:
+        page = typst.compile(source.encode(), format="html", ignore_system_fonts=True) if formulas else b""
+    except typst.TypstError as error:
+        raise UserError(f"a formula in a template is not valid Typst: {error}. Write a dollar sign as \\$.") from None
+    assert isinstance(page, bytes)
+    return dict(zip(formulas, re.findall(r"<math\b.*?</math>", page.decode(), re.DOTALL), strict=True))

@@ -1,0 +1,160 @@
+"""The tree as one HTML file that needs nothing else."""
+
+import base64
+import re
+from html import escape
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup
+
+from innerproduct.numbers import Numbers
+from innerproduct.paths import layered
+from innerproduct.report.formulas import to_mathml
+from innerproduct.report.tree import Node, text_of, walk
+from innerproduct.sources.source import MEASURED
+from innerproduct.text import visible
+
+TAGS = {"paragraph": "p", "caption": "p", "strong": "strong", "em": "em", "item": "li", "quote": "blockquote"}
+TEXT_TAGS = {"code": "code", "token": 'bdi class="token"', "shape": 'code class="shape"', "quoted": "bdi"}
+# Past this many bytes in all, a table is linked beside the report instead of being held in it.
+EMBEDDED_CSV_BYTES = 4_000_000
+PIXELS_PER_POINT = 1.5
+
+
+def to_html(nodes: list[Node], numbers: Numbers, settings: dict[str, Any]) -> str:
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(layered("templates")), autoescape=True)
+    statuses = [model["status"] for model in numbers["models"].values()]
+    headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
+    return environment.get_template("html/page.html").render(
+        title=visible(settings["title"]),
+        author=visible(settings["author"]),
+        body=Markup(_Writer(nodes).all(nodes)),
+        contents=[{"id": node["id"], "level": node["level"], "text": text_of(node["children"])} for node in headings],
+        models=list(numbers["models"]),
+        chosen=statuses.index(MEASURED) if MEASURED in statuses else 0,
+    )
+
+
+class _Writer:
+    """A method for each kind of node."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        formulas = [(node["text"], node["block"]) for node in walk(nodes) if node["kind"] == "math"]
+        self._mathml = to_mathml(list(dict.fromkeys(formulas)))
+        self._embedded = 0
+        self._terms = 0
+
+    def all(self, nodes: list[Node]) -> str:
+        return "".join(map(self._one, nodes))
+
+    def _one(self, node: Node) -> str:
+        kind = node["kind"]
+        if kind in TAGS:
+            return f"<{TAGS[kind]}>{self.all(node['children'])}</{TAGS[kind]}>" + "\n" * (TAGS[kind] == "p")
+        if kind in TEXT_TAGS:
+            return f"<{TEXT_TAGS[kind]}>{escape(node['text'])}</{TEXT_TAGS[kind].split()[0]}>"
+        return self.all(node["children"]) if kind in ("span", "blocks") else getattr(self, f"_{kind}")(node)
+
+    def _text(self, node: Node) -> str:
+        return escape(node["text"], quote=False)
+
+    def _math(self, node: Node) -> str:
+        return self._mathml[node["text"], node["block"]]
+
+    def _link(self, node: Node) -> str:
+        return f'<a href="{escape(node["address"])}">{self.all(node["children"])}</a>'
+
+    def _term(self, node: Node) -> str:
+        self._terms += 1
+        tip = f'<span class="tip" role="tooltip" id="tip-{self._terms}">{escape(node["definition"])}</span>'
+        return f'<dfn tabindex="0" aria-describedby="tip-{self._terms}">{self.all(node["children"])}{tip}</dfn>'
+
+    def _heading(self, node: Node) -> str:
+        tag = f"h{min(node['level'] + 1, 6)}"
+        return f'<{tag} id="{node["id"]}">{self.all(node["children"])}</{tag}>\n'
+
+    def _list(self, node: Node) -> str:
+        tag = "ol" if node["ordered"] else "ul"
+        return f"<{tag}>{self.all(node['children'])}</{tag}>\n"
+
+    def _listing(self, node: Node) -> str:
+        return f'<pre tabindex="0"><code>{escape(node["text"].rstrip())}</code></pre>\n'
+
+    def _table(self, node: Node) -> str:
+        def row(cells: list[Node], tag: str) -> str:
+            classes = ["" if align == "left" else f' class="{align}"' for align in node["align"]]
+            parts = (
+                f"<{tag}{one}>{self.all(cell['children'])}</{tag}>" for cell, one in zip(cells, classes, strict=True)
+            )
+            return f"<tr>{''.join(parts)}</tr>\n"
+
+        head, *body = (one["children"] for one in node["children"])
+        caption = f'<p class="caption">{self.all(node["title"])}</p>' if node["title"] else ""
+        table = f"<table><thead>{row(head, 'th')}</thead><tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
+        return f'{caption}<div class="scroll">{table}</div>\n'
+
+    def _image(self, node: Node) -> str:
+        sizes = re.findall(r'(?:width|height)="([\d.]+)pt"', node["svg"][:400])
+        width, height = (round(float(size) * PIXELS_PER_POINT) for size in sizes)
+        address = _data_address("image/svg+xml", node["svg"])
+        image = f'<img src="{address}" alt="{escape(visible(node["alt"]))}" width="{width}" height="{height}">'
+        return f'<div class="scroll wide">{image}</div>' if width > 600 else image
+
+    def _figure(self, node: Node) -> str:
+        caption = (
+            f"<figcaption><b>Figure {node['number']}.</b> {self.all(node['title'])}</figcaption>"
+            if node["title"]
+            else ""
+        )
+        return f"<figure>{self.all(node['children'])}{caption}</figure>\n"
+
+    _panels = _figure
+
+    def _panel(self, node: Node) -> str:
+        absent = f'<p class="absent">Not shown for this model: {escape(visible(node["absent"] or ""))}.</p>'
+        name = f'<p class="model-name">{escape(node["text"])}</p>'
+        return f'<div class="panel" data-model="{node["model"]}">{name}{self.all(node["children"]) or absent}</div>\n'
+
+    def _note(self, node: Node) -> str:
+        title = f'<p class="note-title">{self.all(node["title"])}</p>' if node["title"] else ""
+        return f'<aside class="note {escape(node["role"])}">{title}{self.all(node["children"])}</aside>\n'
+
+    def _details(self, node: Node) -> str:
+        return f"<details><summary>{self.all(node['title'])}</summary>{self.all(node['children'])}</details>\n"
+
+    def _moving(self, node: Node) -> str:
+        data = f'<script type="application/json">{htmlsafe_json_dumps(node["data"], separators=(",", ":"))}</script>'
+        return f'<div class="moving" data-figure="{escape(node["name"])}">{data}{self.all(node["children"])}</div>\n'
+
+    def _tally(self, node: Node) -> str:
+        tiles = (
+            f'<a href="#every-claim" class="{verdict.replace(" ", "-")}{" none" * (not count)}"><b>{count}</b> {verdict}</a>'
+            for verdict, count in node["counts"].items()
+        )
+        return f'<p class="tally">{" ".join(tiles)}</p>\n'
+
+    def _glossary(self, node: Node) -> str:
+        entries = (f"<dt>{escape(term)}</dt><dd>{escape(meaning)}</dd>\n" for term, meaning in node["terms"])
+        return f"<dl>{''.join(entries)}</dl>\n"
+
+    def _evidence(self, node: Node) -> str:
+        if not node["sources"] and not node["tables"]:
+            return ""
+        files = ", ".join(f"steps/{source['step']}.py" for source in node["sources"])
+        links = "".join(f"<li>{self._download(**table)}</li>" for table in node["tables"])
+        code = "".join(self._listing(Node("listing", text=source["text"])) for source in node["sources"])
+        summary = f"Code and data: <code>{files}</code>" if files else "Data"
+        return f'<details class="evidence"><summary>{summary}</summary><ul>{links}</ul>{code}</details>\n'
+
+    def _download(self, path: str, text: str) -> str:
+        fits = self._embedded + len(text) <= EMBEDDED_CSV_BYTES
+        self._embedded += len(text) * fits
+        address = _data_address("text/csv;charset=utf-8", text) if fits else quote(path)
+        return f'<a href="{address}" download="{escape(path.replace("/", "-"))}">{escape(path)}</a>'
+
+
+def _data_address(media_type: str, text: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(text.encode()).decode()}"

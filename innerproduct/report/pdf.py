@@ -1,0 +1,63 @@
+"""The tree as a PDF. A fixed Typst template reads it as JSON, so nothing in it can become Typst code."""
+
+import json
+import re
+from collections.abc import Container
+from typing import Any
+
+import typst
+
+from innerproduct import fonts
+from innerproduct.errors import UserError
+from innerproduct.paths import layered
+from innerproduct.report.tree import Node
+from innerproduct.text import visible
+
+# Where a long run without spaces may break: after punctuation, or else every few characters.
+LONG_RUN = re.compile(r"\S{21,}")
+PIECE = re.compile(r"[^./_\]\-@]{0,12}[./_\]\-@]|.{1,12}")
+# A fixed date, so that the same results give the same bytes.
+TIMESTAMP = 0
+
+
+def to_pdf(nodes: list[Node], settings: dict[str, Any]) -> bytes:
+    own = settings.get("fonts")
+    drawable = fonts.drawable(own)
+    document = {
+        "title": visible(settings["title"], drawable),
+        "author": visible(settings["author"], drawable),
+        "nodes": [_printable(node, drawable) for node in nodes],
+    }
+    template = next(file for folder in layered("templates") if (file := folder / "pdf" / "report.typ").is_file())
+    try:
+        pdf = typst.compile(
+            template.read_bytes(),
+            root=str(template.parent),
+            font_paths=[str(fonts.shipped_folder()), *sorted({str(file.parent) for file in fonts.font_files(own)})],
+            ignore_system_fonts=True,
+            sys_inputs={"report": json.dumps(document)},
+            timestamp=TIMESTAMP,
+        )
+    except typst.TypstError as error:
+        raise UserError(f"Typst cannot make the PDF: {error}. Check {template} and the templates' formulas.") from None
+    assert isinstance(pdf, bytes)
+    return pdf
+
+
+def _printable(node: Node, drawable: Container[int]) -> dict[str, Any]:
+    """Without what only the HTML needs, and with [U+XXXX] for each character that no font has."""
+    kept = {key: value for key, value in node.items() if key != "data"}
+    for key in kept.keys() & {"children", "title"}:
+        kept[key] = [_printable(child, drawable) for child in node[key]]
+    if node["kind"] in ("text", "code", "token", "quoted", "panel"):
+        kept["pieces"] = _pieces(visible(node["text"], drawable))
+    for key in kept.keys() & {"text", "svg"}:
+        kept[key] = re.sub(r"[^\x00-\x7f]", lambda found: visible(found[0], drawable), node[key])
+    if node["kind"] == "evidence":
+        kept |= {"sources": [source["step"] for source in node["sources"]], "tables": []}
+    return kept
+
+
+def _pieces(text: str) -> list[str]:
+    """A line may break between any two."""
+    return LONG_RUN.sub(lambda run: "\0".join(PIECE.findall(run[0])), text).split("\0")

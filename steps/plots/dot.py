@@ -1,0 +1,20 @@
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from innerproduct.plotting import BLUE, GREY, RED, canvas
+
+
+def plot(result: dict[str, Any]) -> dict[str, Figure]:
+    if result["dot_product"] is None:
+        return {}
+    figure, axes = canvas(height=2.5)
+    totals = np.array([0, *result["running_sum"]], dtype=float)
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    axes.plot(totals, color=BLUE, linewidth=1.2)
+    ending = f"dot product: {totals[-1]:,.2f}".replace("-", "−")
+    axes.plot(len(totals) - 1, totals[-1], "o", color=RED, label=ending)
+    axes.set(xlabel="products added so far", ylabel="running sum")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    return {"running-sum": figure}

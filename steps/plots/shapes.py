@@ -1,0 +1,35 @@
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from innerproduct.plotting import GREY, canvas, label, log_ticks, series
+
+IN_LEGEND = 16
+
+
+def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
+    attending = {name: result for name, result in results.items() if result["cases"][0]["attention_flops"]}
+    if not attending:
+        return {}
+    figure, axes = canvas(6.6, 3.3)
+    axes.axhline(50, color=GREY, linewidth=0.6)
+    lengths = [case["tokens"] for result in attending.values() for case in result["cases"]]
+    longest = max(*lengths, *(4 * (result["overtakes_at"] or 0) for result in attending.values()), 10)
+    for index, (name, result) in enumerate(attending.items()):
+        look = series(index)
+        if result["overtakes_at"]:
+            tokens = np.geomspace(1, longest, 80)
+            share = 100 * tokens / (tokens + result["overtakes_at"])
+            axes.plot(tokens, share, **{**look, "marker": ""}, linewidth=1.2)
+        for past in (False, True):
+            cases = [case for case in result["cases"] if case["past_context"] == past]
+            points = sorted({(case["tokens"], 100 * case["attention_share"]) for case in cases})
+            fill = "none" if past else look["color"]
+            axes.plot([x for x, _ in points], [y for _, y in points], **{**look, "linestyle": ""}, markerfacecolor=fill)
+        if index < IN_LEGEND:
+            axes.plot([], [], **look, label=label(name, 22))
+    axes.set(xlabel="T (tokens)", ylabel="attention's share of the FLOPs (%)", xscale="log", ylim=(-2, 100))
+    log_ticks(axes.xaxis)
+    axes.legend(loc="upper left", ncols=1 + (len(attending) > 8), handlelength=3)
+    return {"attention-share": figure}

@@ -1,0 +1,123 @@
+// The PDF's shell. It draws the tree that the chapters were parsed into; only formulas are evaluated.
+#let report = json(bytes(sys.inputs.report))
+#let sans = "DejaVu Sans"
+#let mono = ("DejaVu Sans Mono", sans)
+#let (grey, hairline, wash) = (luma(95), 0.4pt + luma(195), luma(244))
+#let roles = (finding: rgb("#0072B2"), wrong: rgb("#D55E00"), failure: rgb("#D55E00"), alert: rgb("#E69F00"))
+
+#set document(title: report.title, author: if report.author == "" { () } else { report.author }, date: none)
+#set page(paper: "a4", margin: (x: 2.2cm, y: 2.2cm))
+#set text(font: ("Libertinus Serif", sans), size: 10.5pt, lang: "en", ligatures: false)
+#set par(leading: 0.62em, spacing: 1em)
+#set heading(numbering: (..place) => if place.pos().len() < 3 { numbering("1.1", ..place) })
+#show heading: set text(font: sans)
+#show heading: set block(above: 1.7em, below: 0.9em)
+#show heading.where(level: 1): set text(size: 15pt)
+#show heading.where(level: 1): set block(above: 2.2em)
+#show heading.where(level: 2): set text(size: 11pt)
+#show heading.where(level: 3): set text(size: 9pt)
+#show raw: set text(font: mono)
+
+#let small(body) = text(font: sans, size: 7.5pt, fill: grey, body)
+// An empty box is a place where the line may break.
+#let pieces(node) = if node.pieces.len() == 1 { node.pieces.first() } else { node.pieces.map(text).join(box()) }
+
+#let draw(nodes) = for node in nodes {
+  let kind = node.kind
+  if kind == "text" or kind == "quoted" { pieces(node); continue }
+  let caption() = if node.title.len() > 0 {
+    block(above: 0.7em, small[*Figure #node.number.* #draw(node.title)])
+  }
+
+  if kind == "code" { text(font: mono, size: 0.82em, pieces(node)) }
+  else if kind == "shape" { box(text(font: mono, size: 0.82em, node.text)) }
+  else if kind == "token" {
+    let part(piece) = box(fill: wash, outset: (y: 2pt), inset: (x: 0.6pt), text(font: mono, size: 0.82em, piece))
+    node.pieces.map(part).join()
+  }
+  else if kind == "paragraph" or kind == "caption" { par(draw(node.children)) }
+  else if kind == "strong" { strong(draw(node.children)) }
+  else if kind == "em" or kind == "term" { emph(draw(node.children)) }
+  else if kind == "link" {
+    let body = draw(node.children)
+    if node.address.starts-with("#") { body } else { link(node.address, text(fill: roles.finding, body)) }
+  }
+  else if kind == "math" { math.equation(block: node.block, eval(node.text, mode: "math").body) }
+  else if kind == "heading" { heading(level: node.level, draw(node.children)) }
+  else if kind == "list" { (if node.ordered { enum } else { list })(..node.children.map(item => draw(item.children))) }
+  else if kind == "listing" {
+    show raw: set text(size: 6.3pt)
+    let short = node.text.split("\n").len() < 25
+    block(width: 100%, fill: wash, inset: 6pt, breakable: not short, raw(node.text.trim(), lang: "python", block: true))
+  }
+  else if kind == "table" {
+    let (head, ..rows) = node.children.map(row => row.children.map(cell => [#draw(cell.children)]))
+    if node.title.len() > 0 { block(sticky: true, below: 0.5em, small(draw(node.title))) }
+    set text(font: sans, size: if head.len() > 6 { 6.8pt } else { 7.5pt })
+    block(breakable: rows.len() > 12, table(
+      columns: head.len(),
+      align: node.align.map(side => (left: left, right: right, center: center).at(side)),
+      inset: (x: 4pt, y: 3.6pt),
+      stroke: (_, y) => (bottom: if y == 0 { 0.6pt + grey } else { hairline }),
+      table.header(..head.map(strong)),
+      ..rows.flatten(),
+    ))
+  }
+  else if kind == "image" { image(bytes(node.svg), format: "svg", alt: node.alt) }
+  else if kind == "figure" { block(breakable: false, above: 1.3em, below: 1.3em, draw(node.children) + caption()) }
+  else if kind == "panels" {
+    let shown = node.children.filter(panel => panel.absent == none)
+    let name(panel) = block(sticky: true, below: 0.6em, text(font: sans, size: 8pt, weight: "bold", pieces(panel)))
+    if node.grid {
+      let cells = shown.map(panel => block(breakable: false, name(panel) + draw(panel.children)))
+      let columns = if cells.len() == 1 { (62%,) } else { (1fr, 1fr) }
+      // With an odd number of models, the caption takes the free place.
+      let odd = cells.len() > 1 and calc.odd(cells.len())
+      if odd { cells.push(align(horizon, caption())) }
+      block(above: 1.3em, sticky: not odd, breakable: cells.len() > 2, grid(columns: columns, gutter: 10pt, ..cells))
+      if not odd { caption() }
+    } else {
+      for panel in shown { name(panel) + draw(panel.children) }
+    }
+  }
+  else if kind == "note" {
+    let colour = roles.at(node.role, default: luma(160))
+    block(width: 100%, breakable: node.role == "finding", stroke: (left: 1.5pt + colour), inset: (left: 8pt, y: 2pt), {
+      if node.title.len() > 0 { block(sticky: true, below: 0.6em, small(strong(draw(node.title)))) }
+      draw(node.children)
+    })
+  }
+  else if kind == "details" {
+    block(sticky: true, below: 0.6em, strong(draw(node.title)))
+    draw(node.children)
+  }
+  else if kind == "tally" {
+    let tile((verdict, count)) = block(width: 100%, fill: wash, inset: 8pt, text(font: sans)[#text(15pt)[*#count*] #verdict])
+    grid(columns: (1fr, 1fr, 1fr), gutter: 8pt, ..node.counts.pairs().map(tile))
+  }
+  else if kind == "glossary" { terms(..node.terms.map(((term, meaning)) => terms.item(term, meaning))) }
+  else if kind == "evidence" {
+    if node.sources.len() > 0 { block(small[Code: #node.sources.map(step => "steps/" + step + ".py").join(", ")]) }
+  }
+  else { draw(node.children) }
+}
+
+#v(28%)
+#text(font: sans, size: 24pt, weight: "bold", report.title)
+
+#text(size: 14pt, report.author)
+#v(1fr)
+#small[Made with innerproduct. The results are also in numbers.json, at full precision.]
+#pagebreak()
+
+#set page(numbering: "1")
+#{
+  show outline.entry.where(level: 1): set text(weight: "bold")
+  set outline.entry(fill: none)
+  set text(size: 9.5pt)
+  heading(outlined: false, numbering: none)[Contents]
+  columns(2, outline(title: none, depth: 2))
+}
+#pagebreak()
+
+#draw(report.nodes)

@@ -1,0 +1,42 @@
+"""From stored results to the report. None of these loads a model or imports torch."""
+
+for stage in ("plot", "collect", "claims", "report"):
+
+    rule:
+        name:
+            stage
+        input:
+            ancient(RUN.needs(stage)),
+        output:
+            RUN.entry(stage),
+        log:
+            RUN.log(stage),
+        localrule: True
+        run:
+            RUN.perform(output)
+
+
+rule publish:
+    input:
+        ancient(RUN.publishing.needs),
+    output:
+        # `update` keeps the last good report in place until the new one is ready.
+        [update(path) for path in OUTPUTS],
+        RUN.stamps,
+    log:
+        "results/.cache/logs/publish.log",
+    localrule: True
+    params:
+        key=RUN.publishing.key,
+    run:
+        RUN.publish()
+
+
+rule archive:
+    input:
+        RUN.targets,
+    log:
+        "results/.cache/logs/archive.log",
+    localrule: True
+    run:
+        RUN.archive()
