@@ -16,7 +16,8 @@ def measure() -> Result:
         a, b = random.standard_normal((2, PAIRS, d))
         cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
         expected = 1 / math.sqrt(d)
-        error = expected / math.sqrt(2 * (PAIRS - 1))  # of a sample's spread, where the values are near normal
+        kurtosis = 3 * d / (d + 2)  # of a cosine between random directions
+        error = expected * math.sqrt((kurtosis - 1) / (4 * PAIRS))  # how far one sample's spread tends to be off
         spread = {"std": cosines.std(ddof=1), "expected": expected, "standard_error": error}
         cases.append({"d": d, "mean": cosines.mean(), **spread, "cosines": cosines})
     table = [{key: value for key, value in case.items() if key != "cosines"} for case in cases]

@@ -12,6 +12,7 @@ from innerproduct.step import Result
 
 def measure(architecture: Architecture, model: Model | None = None) -> Result:
     anatomy = architecture.anatomy
+    architecture.check_cost_is_per_token()
     multiply_adds = sum(operation.multiply_adds for operation in anatomy.weights) // PROBE_TOKENS
     head = anatomy.head.multiply_adds // PROBE_TOKENS
 

@@ -11,6 +11,7 @@ dtype: The format of the numbers. float32 keeps about 7 digits, float16 about 3,
 embedding: The row of numbers that a token's id picks from the model's first table.
 expert: One of several feed-forward parts in a block. A small matrix, the router, chooses a few of them for each token.
 feed-forward part: The part of a block that works on each token alone, as a rule by widening its vector and narrowing it again.
+flip: Reading a square matrix the wrong way round, with its rows as columns. No shape changes, so no error is raised.
 FLOP: One multiplication or one addition. k, M, G, T and P stand for 10³, 10⁶, 10⁹, 10¹² and 10¹⁵ of them.
 head: One of several slices of the queries, keys and values, each with attention scores of its own.
 KL divergence: How far one set of probabilities is from another. It is 0 when they are the same.

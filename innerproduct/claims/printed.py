@@ -8,7 +8,7 @@ from typing import Any
 from innerproduct.errors import UserError
 
 NUMBER = re.compile(
-    r"(?P<digits>[+-]?(?:\d{1,3}(?:[,_ \u00a0\u202f]\d{3})+|\d+)?(?:\.\d+)?(?<=\d)(?:[eE][+-]?\d{1,3})?)\s*(?P<unit>.*)",
+    r"(?P<digits>[+-]?(?:\d{1,3}(?:[,_ ]\d{3})+|\d+)?(?:\.\d+)?(?<=\d)(?:[eE][+-]?\d{1,3})?)\s*(?P<unit>.*)",
     re.ASCII,
 )
 PREFIXES = {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
@@ -33,7 +33,7 @@ class Printed:
     unit: Decimal
 
     def covers(self, measured: float, allowance: Decimal = Decimal(0)) -> bool:
-        """Both ends count. repr gives the shortest decimal that means this float, so 0.545 is not 0.54500000000000004."""
+        """Both ends count. repr gives a float's shortest decimal: 0.545, not 0.54500000000000004."""
         with localcontext(prec=400):
             return abs(Decimal(repr(measured)) - self.value) <= self.half_step + allowance
 

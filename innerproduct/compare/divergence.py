@@ -41,12 +41,15 @@ def follow_outputs(a: Record, b: Record, precision: torch.dtype | None, suspects
 
 
 def _gap(a: Tensor, b: Tensor | None) -> float | None:
-    """‖b − a‖ / ‖a‖. None where they cannot be set side by side, or only one is finite."""
+    """‖b − a‖ / ‖a‖, as a mean over positions, since one position's vector can dwarf all the others.
+
+    None where the two cannot be set side by side, or only one is finite.
+    """
     if b is None or a.shape != b.shape or not torch.equal(a.isfinite(), b.isfinite()):
         return None
     a, b = (tensor.double().nan_to_num(0, 0, 0) for tensor in (a, b))
-    distance = float((b - a).norm())
-    return distance / float(a.norm() or b.norm()) if distance else 0.0
+    sizes = a.norm(dim=-1).where(a.any(-1), b.norm(dim=-1))
+    return float(((b - a).norm(dim=-1) / sizes).nan_to_num(0).mean())
 
 
 def _kl(a: Tensor, b: Tensor) -> float | None:

@@ -12,7 +12,7 @@ NAMING_KEYS = ("word", "a", "b", "nickname", "token", "matrix", "role", "batch",
 NOT_FINDINGS = {
     *("source", "checkpoint", "id", "ids", "token_id", "gap", "share_of_bound", "solo_drift", "score_spacing"),
     *("terms", "shown", "last", "running_sum", "density", "others", "nearest", "flips", "operations", "outside_blocks"),
-    *("bit_identical", "rows_bit_identical", "centred", "sum_in_dtype", "block_kinds"),
+    *("bit_identical", "rows_bit_identical", "centred", "sum_in_dtype", "block_kinds", "first", "target_probability"),
 }
 KEPT = 100
 

@@ -32,10 +32,14 @@ def entry_path(rule: str, key: str) -> str:
 
 
 def usable_key(rule: str, key: str) -> str:
-    """A failed or damaged result keeps its file, and the next try gets a new key. So all that follows runs again too."""
+    """After a failed or damaged result the next try gets a new key, so all that follows it runs again too."""
     while _is_spoilt(entry_path(rule, key)):
-        key = digest(key, "again")
+        key = next_key(key)
     return key
+
+
+def next_key(key: str) -> str:
+    return digest(key, "again")
 
 
 def store(job: Job, entry: dict[str, Any]) -> None:

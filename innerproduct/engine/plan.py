@@ -154,7 +154,7 @@ class Planner:
         arguments = {"collected": collected, "reads": reads, "export": self.config.settings["export"]}
         code = self.code.digest("claims/ledger.py")
         identity = [code, arguments, [(file.stem, file_sha256(file)) for file in files], self._claimed_architectures()]
-        arguments["files"] = [str(file) for file in files]
+        arguments = {**arguments, "files": [str(file) for file in files]}  # where they lie is no part of the key
         entry = self._add("claims", "claims", "judge the claims", identity, arguments, needs=[collected])
         self.layout["."].append(entry)
         return entry

@@ -23,7 +23,7 @@ OUTPUTS = [f"{RESULTS}/{name}" for name in ("report.html", "report.pdf", "number
 
 class Run:
     def __init__(self, steps: dict[str, Step], jobs: list[Job], stamp: str | None, threads: int) -> None:
-        """`stamp` is a file that does not exist. Asking for it makes Snakemake publish, when results/ is out of date."""
+        """`stamp` is a file that does not exist. Asking for it makes Snakemake publish to a stale results/."""
         self.steps = steps
         self.jobs = {job.path: job for job in jobs}
         self.publishing = jobs[-1]

@@ -67,7 +67,8 @@ class Anatomy:
 
     def name_of(self, operation: Operation, piece: int | None = None) -> str:
         """A tied output layer goes by its own module, since its parameter is named for the embedding."""
-        tied = operation is self.head and operation.module and not inside(operation.name, operation.module)
+        is_head = (operation.module, operation.name) == (self.head.module, self.head.name)
+        tied = is_head and operation.module and not inside(operation.name, operation.module)
         return operation.module if tied else matrix_name(operation, piece)
 
     def part_of(self, operation: Operation) -> str | None:

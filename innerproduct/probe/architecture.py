@@ -13,7 +13,7 @@ from innerproduct import limits
 from innerproduct.errors import UserError, describe
 from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.model_config import read_config, transformers
-from innerproduct.probe.operations import Trace
+from innerproduct.probe.operations import WEIGHT, Trace
 from innerproduct.probe.tracer import Tracer
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import Source
@@ -55,8 +55,17 @@ class Architecture:
         except Exception as error:
             raise Untraceable(f"this architecture cannot be traced without weights ({describe(error)})") from error
 
-    def trace(self, batch: int, tokens: int, spare_steps: int) -> Trace:
-        """Runs only the first block of each kind. Gives up after `spare_steps` more operators than a short text takes."""
+    def check_cost_is_per_token(self) -> None:
+        """A model that adds tokens of its own has no one figure for the work of a token."""
+        short, long = (
+            sum(operation.multiply_adds for operation in self.trace(1, tokens, math.inf).of_kind(WEIGHT))
+            for tokens in (PROBE_TOKENS, 2 * PROBE_TOKENS)
+        )
+        if long != 2 * short:
+            raise Untraceable("this architecture's weight products do not grow in step with the number of tokens")
+
+    def trace(self, batch: int, tokens: int, spare_steps: float) -> Trace:
+        """Runs one block of each kind. Gives up after `spare_steps` more operators than a short text takes."""
         most_steps = self._short_steps + spare_steps
         with self._one_block_of_each_kind():
             return self._run(batch, tokens, most_steps)

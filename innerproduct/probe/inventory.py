@@ -7,7 +7,7 @@ from innerproduct.probe.anatomy import Anatomy, matrix_name
 
 ALWAYS_LEFT_OUT = ["the embedding lookup", "norms", "activation functions", "additions"]
 LEFT_OUT_IF_SEEN = {
-    kinds.ATTENTION: "attention's two products, which grow with the text",
+    kinds.ATTENTION: "attention's two products",
     kinds.SOFTMAX: "softmax",
     kinds.CONVOLUTION: "convolutions",
     kinds.MIXING: "products between activations in recurrent layers",

@@ -12,7 +12,7 @@ from innerproduct.probe.products import SeenEnough
 
 
 def describe_lookup(model: Model, token: int) -> dict[str, Any]:
-    """`changes` holds any of: scaled, projected, normalised, position added, transformed. None where it can't be seen."""
+    """`changes` holds any of: scaled, projected, normalised, position added, transformed. None if unseen."""
     anatomy = model.any_anatomy(token)
     other = next(row for row in model.row_lengths.nan_to_num(0, 0, 0).topk(2).indices.tolist() if row != token)
     entering = _entering(model, anatomy, [[token] * 3, [other] * 3])

@@ -6,12 +6,12 @@ from typing import Any
 # Kernels from the Hub would be code that the config never allowed, and the tracer could not see into them.
 os.environ.setdefault("USE_HUB_KERNELS", "0")
 
-import transformers  # noqa: E402
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES  # noqa: E402
+import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from innerproduct.errors import UserError, describe, suggest  # noqa: E402
-from innerproduct.files import read_json  # noqa: E402
-from innerproduct.sources.source import Source  # noqa: E402
+from innerproduct.errors import UserError, describe, suggest
+from innerproduct.files import read_json
+from innerproduct.sources.source import Source
 
 
 def read_config(source: Source) -> Any:

@@ -1,4 +1,4 @@
-"""Where a tensor's numbers came from: a parameter, the tokens, or neither. Followed by storage, so views need no care."""
+"""Where a tensor's numbers came from: a parameter, the tokens, or neither. Views share their storage's."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ class Origin:
     offset: int = 0  # from the parameter's first number
     turned: bool = False  # laid out in memory as the parameter's transpose
     gathered: bool = False  # matrices picked from a stack by a router
+    rows_of: str | None = None  # the parameter that live ids picked these rows from, such as the experts' biases
 
 
 CONSTANT, LIVE = Origin(), Origin(live=True)
@@ -64,6 +65,8 @@ class Origins:
             return replace(source, turned=turned, gathered=source.gathered or bool(live))
         if not live:
             return CONSTANT
+        if operator in ("index", "index_select") and source.parameter:
+            return Origin(live=True, rows_of=source.parameter)
         repeats = math.gcd(*(origin.repeats * broadcast_factor(tensor) for tensor, origin in live))
         if operator == "repeat":
             repeats *= result.numel() // max(live[0][0].numel(), 1)

@@ -27,7 +27,7 @@ def parameters_by_role(anatomy: Anatomy, module: Any) -> list[Parameter]:
     table = module.get_input_embeddings().weight
     head = getattr(module.get_output_embeddings(), "weight", None)
     head = module.get_parameter(anatomy.head.name) if head is None else head
-    multimodal = anatomy.model.config.get_text_config() is not anatomy.model.config
+    multimodal = bool(anatomy.model.config.sub_configs)
     found = []
     for name, parameter in module.named_parameters():
         owner = module.get_submodule(name.rpartition(".")[0])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 from transformers.pytorch_utils import Conv1D
 
-from innerproduct.probe.operations import Operation, Trace
+from innerproduct.probe.operations import WEIGHT, Operation, Trace
 from innerproduct.probe.tracer import Tracer
 
 
@@ -48,25 +49,28 @@ def watching(model: torch.nn.Module, ids: Tensor, on_product: Callable[[Product]
         for product in _by_matrix(operation, x, matrix, added, y):
             (within_layer.append if operation.module in layers else on_product)(product)
 
-    def after_layer(layer: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], y: Any) -> None:
-        x, weight = [*arguments, *keywords.values()][0], layer_matrix(layer)
+    def after_layer(name: str, layer: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], y: Any) -> None:
+        x, weight = next(iter([*arguments, *keywords.values()]), None), layer_matrix(layer)
         products, within_layer[:] = within_layer[:], []
-        if weight is not None and len(products) == 1 and _fits(x, weight, y):
-            products = [Product(products[0].operation, 0, x, weight, layer.bias, y)]
+        if isinstance(x, Tensor) and weight is not None and _fits(x, weight, y):
+            # A layer that multiplied nothing at all has broken its promise too.
+            promised = Operation(WEIGHT, name, f"{name}.weight", inputs=weight.shape[1], outputs=len(weight))
+            own = [one.operation for one in products if model.get_parameter(one.operation.name) is layer.weight]
+            products = [Product([*own, promised][0], 0, x, weight, layer.bias, y)]
         with _disable_current_modes():
             for product in products:
                 on_product(product)
 
     with ExitStack() as stack, suppress(SeenEnough):
-        for layer in layers.values():
-            stack.enter_context(layer.register_forward_hook(after_layer, with_kwargs=True))
+        for name, layer in layers.items():
+            stack.enter_context(layer.register_forward_hook(partial(after_layer, name), with_kwargs=True))
         with Tracer(model, on_weight).watching(ids) as trace:
             yield trace
 
 
-def _fits(x: Any, weight: Tensor, y: Any) -> bool:
-    tensors = isinstance(x, Tensor) and isinstance(y, Tensor)
-    return tensors and x.shape[-1] == weight.shape[1] and y.shape == (*x.shape[:-1], weight.shape[0])
+def _fits(x: Tensor, weight: Tensor, y: Any) -> bool:
+    takes = x.numel() > 0 and x.shape[-1] == weight.shape[1]
+    return takes and isinstance(y, Tensor) and y.shape == (*x.shape[:-1], len(weight))
 
 
 def _by_matrix(operation: Operation, x: Tensor, matrix: Tensor, added: Tensor | None, y: Tensor) -> Iterator[Product]:

@@ -12,7 +12,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.operations import Operation, Trace
+from innerproduct.probe.operations import Operation, Trace, inside
 from innerproduct.probe.origins import CONSTANT, LIVE, Origin, Origins, broadcast_factor, is_turned, storage_of
 
 # For each product, where its left operand stands among the arguments. Before it stands what is added.
@@ -178,7 +178,8 @@ class Tracer(TorchDispatchMode):
             operation = self._awaiting_bias.pop(storage_of(product), None)
             whole = operation is not None and product.numel() == math.prod(operation.output)
             if operation and whole and operation.outputs in bias.shape:
-                operation.bias = operation.bias or self._origins.of(bias).parameter
+                origin = self._origins.of(bias)
+                operation.bias = operation.bias or origin.parameter or origin.rows_of
 
 
 def _asks_yes_or_no(operator: str, tensor: Tensor) -> bool:
@@ -194,8 +195,8 @@ def _find_attention(operations: list[Operation]) -> None:
     """Attention is a product, a softmax of it and another product, all in one module."""
     for index, softmax in enumerate(operations[1:-1], start=1):
         before, after = operations[index - 1], operations[index + 1]
-        if softmax.kind == kinds.SOFTMAX and before.module == softmax.module == after.module:
-            if kinds.SOFTMAX in (before.kind, after.kind):
+        if softmax.kind == kinds.SOFTMAX and kinds.SOFTMAX not in (before.kind, after.kind):
+            if before.module != after.module or not inside(softmax.module, before.module):
                 continue
             before.kind = after.kind = kinds.ATTENTION
             # Differential attention, for one, applies the same weights to a second set of values.

@@ -11,7 +11,10 @@ NAMED = 4
 
 
 def as_node(value: Any) -> Node:
-    return value if isinstance(value, Node) else Node("text", text=visible(shown(value)))
+    if isinstance(value, Node):
+        return value
+    text = Node("text", text=visible(shown(value)))
+    return Node("together", [text]) if isinstance(value, list) and len(text["text"]) <= 36 else text
 
 
 def shown(value: Any) -> str:
@@ -97,6 +100,11 @@ def joined(items: Iterable[Any], separator: str = ", ", last: str | None = None)
     return Node("span", parts)
 
 
+def together(items: Iterable[Any]) -> Node:
+    """Joined, and kept on one line."""
+    return Node("together", joined(items, "")["children"])
+
+
 def listed(items: Iterable[Any], most: int = 12) -> Node:
     """As in "a, b and c"."""
     every = list(items)
@@ -131,6 +139,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
         shape,
         quoted,
         joined,
+        together,
         listed,
         names,
         span,

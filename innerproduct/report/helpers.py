@@ -97,7 +97,11 @@ class Helpers:
 
     def note(self, role: str, title: str, caller: Caller) -> Node:
         children = self.parser.blocks(caller())
-        return Node("note", children, role=role, title=self._inline(title)) if children else Node("blocks")
+        return (
+            Node("note", children, role=role, title=self._inline(title) if title else [])
+            if children
+            else Node("blocks")
+        )
 
     def details(self, title: Any, caller: Caller) -> Node:
         return Node("details", self.parser.blocks(caller()), title=self._inline(title))

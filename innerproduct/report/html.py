@@ -18,10 +18,11 @@ from innerproduct.sources.source import MEASURED
 from innerproduct.text import visible
 
 TAGS = {"paragraph": "p", "caption": "p", "strong": "strong", "em": "em", "item": "li", "quote": "blockquote"}
-TEXT_TAGS = {"code": "code", "token": 'bdi class="token"', "shape": 'code class="shape"', "quoted": "bdi"}
+TEXT_TAGS = {"token": 'bdi class="token"', "shape": 'code class="shape"', "quoted": "bdi"}
 # Past this many bytes in all, a table is linked beside the report instead of being held in it.
 EMBEDDED_CSV_BYTES = 4_000_000
 PIXELS_PER_POINT = 1.5
+CODE_PIECE = re.compile(r".{12,31}?[./\]]|.{1,32}", re.DOTALL)
 
 
 def to_html(nodes: list[Node], numbers: Numbers, settings: dict[str, Any]) -> str:
@@ -54,12 +55,17 @@ class _Writer:
         kind = node["kind"]
         if kind in TAGS:
             return f"<{TAGS[kind]}>{self.all(node['children'])}</{TAGS[kind]}>" + "\n" * (TAGS[kind] == "p")
+        if kind == "code":  # a long name may break after its dots, and a hash now and then
+            return f"<code>{'<wbr>'.join(map(escape, CODE_PIECE.findall(node['text'])))}</code>"
         if kind in TEXT_TAGS:
             return f"<{TEXT_TAGS[kind]}>{escape(node['text'])}</{TEXT_TAGS[kind].split()[0]}>"
         return self.all(node["children"]) if kind in ("span", "blocks") else getattr(self, f"_{kind}")(node)
 
     def _text(self, node: Node) -> str:
         return escape(node["text"], quote=False)
+
+    def _together(self, node: Node) -> str:
+        return f'<span class="together">{self.all(node["children"])}</span>'
 
     def _math(self, node: Node) -> str:
         return self._mathml[node["text"], node["block"]]
@@ -93,7 +99,8 @@ class _Writer:
 
         head, *body = (one["children"] for one in node["children"])
         caption = f'<p class="caption">{self.all(node["title"])}</p>' if node["title"] else ""
-        table = f"<table><thead>{row(head, 'th')}</thead><tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
+        rows = "".join(row(cells, "td") for cells in body)
+        table = f"<table><thead>{row(head, 'th')}</thead><tbody>{rows}</tbody></table>"
         return f'{caption}<div class="scroll">{table}</div>\n'
 
     def _image(self, node: Node) -> str:
@@ -130,10 +137,10 @@ class _Writer:
         return f'<div class="moving" data-figure="{escape(node["name"])}">{data}{self.all(node["children"])}</div>\n'
 
     def _tally(self, node: Node) -> str:
-        tiles = (
-            f'<a href="#every-claim" class="{verdict.replace(" ", "-")}{" none" * (not count)}"><b>{count}</b> {verdict}</a>'
-            for verdict, count in node["counts"].items()
-        )
+        tiles = []
+        for verdict, count in node["counts"].items():
+            look = verdict.replace(" ", "-") if count else "none"
+            tiles.append(f'<a href="#every-claim" class="{look}"><b>{count}</b> {verdict}</a>')
         return f'<p class="tally">{" ".join(tiles)}</p>\n'
 
     def _glossary(self, node: Node) -> str:

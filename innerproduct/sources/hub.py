@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
 from huggingface_hub.utils import httpx
 

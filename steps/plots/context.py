@@ -9,7 +9,7 @@ ANNOTATED = 7
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
-    figure = Figure(figsize=(4.4, 2.5), layout="constrained")
+    figure = Figure(figsize=(4.4, 2.6), layout="constrained")
     panels = figure.subplots(1, 2)
     count = len(result["sentences"])
     ticks = np.arange(0, count, 1 + count // 12)

@@ -14,7 +14,7 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.plot(totals, color=BLUE, linewidth=1.2)
     ending = f"dot product: {totals[-1]:,.2f}".replace("-", "−")
-    axes.plot(len(totals) - 1, totals[-1], "o", color=RED, label=ending)
+    axes.plot(len(totals) - 1, totals[-1], "o", color=RED)
     axes.set(xlabel="products added so far", ylabel="running sum")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    axes.set_title(ending, loc="right", color=RED)
     return {"running-sum": figure}

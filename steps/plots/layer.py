@@ -21,7 +21,9 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
         for column, row, value, lit in cells:
             fill = ((BLUE if by_rows else RED), 0.25) if lit else "none"
             axes.add_patch(Rectangle((column, row), 1, 1, facecolor=fill, edgecolor=GREY, linewidth=0.5))
-            axes.text(column + 0.5, row + 0.5, f"{value:.2g}".replace("-", "−"), ha="center", va="center", size=8)
+            axes.text(
+                column + 0.5, row + 0.5, f"{round(value, 2):g}".replace("-", "−"), ha="center", va="center", size=8
+            )
         for name, place in {"x": (-0.4, -0.9), "W": (-0.4, len(rows) / 2), "y": (width + 1.1, -0.4)}.items():
             axes.text(*place, name, ha="center", va="center", weight="bold")
         axes.set(title=title, xlim=(-0.8, width + 1.7), ylim=(len(rows) + 0.1, -1.5))

@@ -26,7 +26,9 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
 
     curve.axhline(0, color=GREY, linewidth=0.6)
     curve.plot(np.degrees(turn), length * (x[0] * np.cos(turn) + x[1] * np.sin(turn)), color=BLUE)
-    curve.plot(np.degrees(result["angle"]), result["by_products"], "o", color=RED, label="w as drawn")
+    curve.plot(np.degrees(result["angle"]), result["by_products"], "o", color=RED)
+    curve.annotate(
+        "w as drawn", (np.degrees(result["angle"]), result["by_products"]), (16, 0), textcoords="offset points"
+    )
     curve.set(xlabel="direction of w (degrees)", ylabel="x · w", xticks=range(0, 361, 90))
-    curve.legend(loc="upper center")
     return {"turning": figure}

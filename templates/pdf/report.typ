@@ -29,10 +29,11 @@
     block(above: 0.7em, small[*Figure #node.number.* #draw(node.title)])
   }
 
-  if kind == "code" { text(font: mono, size: 0.82em, pieces(node)) }
-  else if kind == "shape" { box(text(font: mono, size: 0.82em, node.text)) }
+  if kind == "code" { text(font: mono, size: 0.86em, pieces(node)) }
+  else if kind == "shape" { box(text(font: mono, size: 0.86em, node.text)) }
+  else if kind == "together" { box(draw(node.children)) }
   else if kind == "token" {
-    let part(piece) = box(fill: wash, outset: (y: 2pt), inset: (x: 0.6pt), text(font: mono, size: 0.82em, piece))
+    let part(piece) = box(fill: wash, stroke: hairline, outset: (y: 2pt), inset: (x: 1pt), text(font: mono, size: 0.86em, piece))
     node.pieces.map(part).join()
   }
   else if kind == "paragraph" or kind == "caption" { par(draw(node.children)) }
@@ -66,7 +67,12 @@
   else if kind == "image" { image(bytes(node.svg), format: "svg", alt: node.alt) }
   else if kind == "figure" { block(breakable: false, above: 1.3em, below: 1.3em, draw(node.children) + caption()) }
   else if kind == "panels" {
-    let shown = node.children.filter(panel => panel.absent == none)
+    // Models whose panels are alike share one.
+    let present = node.children.filter(panel => panel.absent == none)
+    let shown = present.dedup(key: panel => panel.children).map(panel => {
+      let alike = present.filter(other => other.children == panel.children)
+      panel + (pieces: alike.map(other => other.pieces).join((", ",)))
+    })
     let name(panel) = block(sticky: true, below: 0.6em, text(font: sans, size: 8pt, weight: "bold", pieces(panel)))
     if node.grid {
       let cells = shown.map(panel => block(breakable: false, name(panel) + draw(panel.children)))
@@ -74,7 +80,7 @@
       // With an odd number of models, the caption takes the free place.
       let odd = cells.len() > 1 and calc.odd(cells.len())
       if odd { cells.push(align(horizon, caption())) }
-      block(above: 1.3em, sticky: not odd, breakable: cells.len() > 2, grid(columns: columns, gutter: 10pt, ..cells))
+      block(above: 1.3em, sticky: not odd, breakable: cells.len() > 4, grid(columns: columns, gutter: 10pt, ..cells))
       if not odd { caption() }
     } else {
       for panel in shown { name(panel) + draw(panel.children) }
@@ -113,10 +119,9 @@
 #set page(numbering: "1")
 #{
   show outline.entry.where(level: 1): set text(weight: "bold")
-  set outline.entry(fill: none)
   set text(size: 9.5pt)
   heading(outlined: false, numbering: none)[Contents]
-  columns(2, outline(title: none, depth: 2))
+  outline(title: none, depth: 2)
 }
 #pagebreak()
 

@@ -1,0 +1,71 @@
+"""Sort each archived number by how a new run's compares: identical, within rounding, or different."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from innerproduct.numbers import Numbers, leaves
+
+# Absolute, then relative. A half-precision score moves in steps of up to 1/128 of its size.
+TOLERANCES = {"float32": (2e-3, 1e-5), "float16": (1e-2, 4e-3), "bfloat16": (4e-2, 3e-2), "float64": (1e-9, 1e-9)}
+# These measure rounding itself, so another processor may change them freely.
+ABOUT_ROUNDING = re.compile(r"(^|\.)(share_of_bound|bit_identical|rows_bit_identical|solo_drift)$")
+EQUAL_VERDICTS = ("bit-identical", "within rounding")
+# Worked out from other numbers, which are themselves checked, or not numbers at all.
+DERIVED = {"source", "moved", "numbers_moved", "numbers_compared"}
+ABSENT = "(absent)"
+
+
+@dataclass
+class Sorted:
+    identical: int = 0
+    rounding: list[tuple[str, Any, Any]] = field(default_factory=list)
+    different: list[tuple[str, Any, Any]] = field(default_factory=list)
+    steps_not_run: set[str] = field(default_factory=set)
+
+
+def sort_numbers(old: Numbers, new: Numbers) -> Sorted:
+    """Models and comparisons that were not run again are passed over. Numbers that only the new run has are too."""
+    outcome = Sorted()
+    dtypes = {name: model["source"]["dtype"] or "float32" for name, model in old["models"].items()}
+    for name in (name for name in old["models"] if name in new["models"]):
+        _sort_steps(outcome, f"models.{name}", old["models"][name], new["models"][name], dtypes[name])
+    _sort_steps(outcome, "foundations", old["foundations"], new["foundations"], "float64")
+    again = {(one["a"], one["b"]): one for one in new["comparisons"]}
+    for one in (one for one in old["comparisons"] if (one["a"], one["b"]) in again):
+        dtype = max(dtypes[one["a"]], dtypes[one["b"]], key=TOLERANCES.__getitem__)
+        kept = {key: value for key, value in one.items() if key not in DERIVED}
+        _sort(outcome, f"comparisons[a={one['a']}][b={one['b']}]", kept, again[one["a"], one["b"]], dtype)
+    return outcome
+
+
+def _sort_steps(outcome: Sorted, place: str, old: Numbers, new: Numbers, dtype: str) -> None:
+    for step in (step for step in old if step not in DERIVED):
+        if step not in new:
+            outcome.steps_not_run.add(step)
+        elif not (isinstance(old[step], dict) and "skipped" in old[step] and "skipped" in new[step]):
+            _sort(outcome, f"{place}.{step}", old[step], new[step], dtype)
+
+
+def _sort(outcome: Sorted, place: str, old: Any, new: Any, dtype: str) -> None:
+    found = dict(leaves(new, place))
+    for name, before in leaves(old, place):
+        after = found.get(name, ABSENT)
+        if before == after:
+            outcome.identical += 1
+        else:
+            (outcome.rounding if _is_rounding(name, before, after, dtype) else outcome.different).append(
+                (name, before, after)
+            )
+
+
+def _is_rounding(name: str, before: Any, after: Any, dtype: str) -> bool:
+    if name.endswith(".verdict"):
+        return before in EQUAL_VERDICTS and after in EQUAL_VERDICTS
+    if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in (before, after)):
+        return False
+    # A check's gap is rounding unless its verdict says otherwise, and the verdict is compared.
+    if ABOUT_ROUNDING.search(name) or (name.endswith(".gap") and name.startswith("models.")):
+        return True
+    absolute, relative = TOLERANCES[dtype]
+    return isinstance(before, float) and abs(before - after) <= absolute + relative * abs(before)

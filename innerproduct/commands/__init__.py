@@ -1,0 +1,1 @@
+"""The commands of `innerproduct`. Each returns its exit status."""

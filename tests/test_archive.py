@@ -1,0 +1,150 @@
+"""Archives: what they hold, and what `verify` makes of them."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from innerproduct import limits
+from innerproduct.archive.opening import Archive
+from innerproduct.archive.sorting import sort_numbers
+from innerproduct.archive.writing import pack
+from innerproduct.errors import UserError
+from tests.support import tiny
+from tests.support.hub import MockHub
+from tests.support.project import BIN, Project
+
+TOKEN = "hf_" + "x" * 34
+OWN_STEP = f'''"""{{home}}/notes {TOKEN}"""
+import os
+from pathlib import Path
+from innerproduct.step import Result
+
+def measure(model, extra):
+    Path(os.environ["MARK"]).touch()
+    return Result({{{{"rows": len(model.table) + extra}}}})
+'''
+
+
+@pytest.fixture(scope="module")
+def author(tmp_path_factory, built, llama):
+    home, hub = tmp_path_factory.mktemp("home"), MockHub()
+    project = built.copy_to(home / "article")
+    project.environment |= {**hub.environment(home / "hub"), "HOME": str(home), "MARK": str(home / "mark")}
+    hub.commit("lab/model", llama, "main")
+    tiny.save(home / "tuned", tiny.module(seed=1))
+    project.write("steps/own.py", OWN_STEP.format(home=home))
+    project.write("mine.yaml", "model: base\nclaims: [{number: own.rows, published: 513}]")
+    models = [
+        {"name": "base", "repo": "lab/model"},
+        {"name": "tuned", "path": str(home / "tuned")},
+        {"name": "outline", "architecture": str(home / "tuned" / "config.json")},
+        {"name": "gone", "repo": "lab/absent", "optional": True},
+    ]
+    claims = [str(project.folder / "mine.yaml")]
+    project.configure(models=models, compare=[["base", "tuned"]], inputs={"extra": 1}, claims=claims).run("archive")
+    [project.archive] = project.results.glob("*.zip")
+    hub.commit("lab/model", home / "tuned", "main")  # the branch moves on
+    yield project
+    hub.close()
+
+
+@pytest.fixture
+def reviewer(author, tmp_path):
+    project = Project(tmp_path / "reviewer")
+    project.environment = {**author.environment, "HF_HUB_CACHE": str(tmp_path / "hub"), "MARK": str(tmp_path / "mark")}
+    return project
+
+
+def contents(archive):
+    with zipfile.ZipFile(archive) as opened:
+        return {name: opened.read(name) for name in opened.namelist()}
+
+
+def test_what_it_holds_and_what_it_does_not(author):
+    files = contents(author.archive)
+    assert {
+        *("results/report.pdf", "results/numbers.json", "results/models/tuned/flip/flips.svg", "requirements.txt"),
+        *("project/models.lock", "project/claims/1/mine.yaml", "project/steps/own.py", "source/steps/flip.py"),
+    } <= files.keys()
+    assert not [name for name in files if name.endswith((".safetensors", ".pyc")) or ".cache" in name]
+    secrets = (TOKEN.encode(), author.environment["HOME"].encode())
+    assert not [name for name, content in files.items() if any(secret in content for secret in secrets)]
+    assert b"\ntorch==2.13.0" in files["requirements.txt"]
+
+
+def test_the_same_results_give_the_same_bytes_and_nothing_is_overwritten(author, tmp_path):
+    project = author.copy_to(tmp_path / "elsewhere")
+    (project.results / author.archive.name).write_bytes(b"someone else's")
+    project.run("archive")
+    assert (project.results / author.archive.name).read_bytes() == b"someone else's"
+    assert (project.results / f"{author.archive.stem}-2.zip").read_bytes() == author.archive.read_bytes()
+
+
+def test_it_is_a_valid_workflow_ro_crate(author, reviewer):
+    # The validator would fetch the RO-Crate context, which the rocrate package carries.
+    script = Path(__file__).with_name("support") / "validate_crate.py"
+    shutil.unpack_archive(author.archive, reviewer.folder / "crate")
+    reviewer.call(BIN / "python", script, "crate")
+    metadata = reviewer.folder / "crate" / "ro-crate-metadata.json"
+    metadata.write_text(metadata.read_text().replace("ComputationalWorkflow", "Thing"))
+    reviewer.call(BIN / "python", script, "crate", status=1)
+
+
+def test_verify_names_each_edited_missing_and_extra_file(author, reviewer):
+    assert "match their checksums" in reviewer.command("verify", author.archive).stdout
+    files = contents(author.archive)
+    files["results/numbers.json"] += b" "
+    files["results/extra.txt"] = files.pop("results/report.pdf")
+    (reviewer.folder / "edited.zip").write_bytes(pack(files))
+    assert reviewer.command("verify", "edited.zip", "--rerun", status=1).stdout.splitlines()[:3] == [
+        *("extra: results/extra.txt", "edited: results/numbers.json", "missing: results/report.pdf")
+    ]
+
+
+def test_striking_a_file_from_the_checksums_does_not_hide_its_loss(author):
+    files = contents(author.archive)
+    del files["results/claims.csv"]
+    files["SHA256SUMS"] = b"".join(one for one in files["SHA256SUMS"].splitlines(True) if b"claims.csv" not in one)
+    Path("edited.zip").write_bytes(pack(files))
+    assert Archive(Path("edited.zip")).problems() == [("missing", "results/claims.csv")]
+
+
+@pytest.mark.parametrize("name", ["../outside", "/outside", "project/../../outside", "C:\\outside", "large"])
+def test_unsafe_entries_are_refused(name, monkeypatch):
+    monkeypatch.setattr(limits, "ARCHIVE_BYTES", 1000)
+    Path("unsafe.zip").write_bytes(pack({"SHA256SUMS": b"", name: bytes(2000 if name == "large" else 1)}))
+    with pytest.raises(UserError, match="is refused"):
+        Archive(Path("unsafe.zip"))
+
+
+def test_a_rerun_elsewhere_uses_the_archived_commit_and_none_of_the_archived_code(author, reviewer):
+    said = reviewer.command("verify", author.archive, "--rerun").stdout
+    assert "Not re-run: the model tuned" in said and "Not re-run: the steps own" in said
+    assert said.endswith(" identical, 0 within rounding, 0 different\n")
+    assert not Path(reviewer.environment["MARK"]).exists() and not list(reviewer.folder.iterdir())
+
+
+def test_a_rerun_with_the_folder_and_the_archives_own_code(author, reviewer, llama):
+    options = ("verify", author.archive, "--rerun", "--trust-archive", "--model-path")
+    assert "hash of model.safetensors differs" in reviewer.command(*options, f"tuned={llama}", status=1).refusal()
+    said = reviewer.command(*options, "tuned=~/tuned", "--keep", "again").stdout
+    assert "Not re-run: the model tuned" not in said and said.endswith(" 0 within rounding, 0 different\n")
+    assert Path(reviewer.environment["MARK"]).exists()
+    assert Project(reviewer.folder / "again" / "project").numbers["comparisons"] == author.numbers["comparisons"]
+
+
+def test_numbers_are_sorted_three_ways(author):
+    new = json.loads(json.dumps(author.numbers))
+    base = new["models"]["base"]
+    base["dot"]["score"] += 1e-5
+    base["rank"]["top"][0]["score"] += 0.1
+    base["flip"]["kept_top"] += 1
+    base["rows"]["verdict"] = "different"
+    outcome = sort_numbers(author.numbers, new)
+    assert [name for name, _, _ in outcome.rounding] == ["models.base.dot.score"]
+    assert {name.removeprefix("models.base.") for name, _, _ in outcome.different} == {
+        *("rank.top[0].score", "flip.kept_top", "rows.verdict")
+    }

@@ -1,0 +1,142 @@
+"""Judging published values."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from innerproduct.claims.ledger import judge
+from innerproduct.claims.printed import agrees
+from innerproduct.claims.reading import read_claims
+from innerproduct.errors import UserError
+from innerproduct.paths import PUBLISHED_CLAIMS
+
+COMMIT = "a" * 40
+SOURCE = {"repo": "lab/model", "commit": COMMIT, "dtype": "float32", "architecture": "", "reason": None}
+NUMBERS = {
+    "inputs": {"prompt": "Hi", "words": [" a", " b"]},
+    "models": {
+        "m": {
+            "status": "measured",
+            "source": SOURCE,
+            "dot": {"score": 0.545},
+            "near": {"words": [{"word": " a", "nearest": [" x"]}, {"word": " b", "nearest": [" y"]}]},
+            "flip": {"skipped": "no square matrix"},
+        }
+    },
+}
+
+
+@given(st.floats(-1e9, 1e9), st.integers(0, 5))
+def test_a_number_agrees_with_its_own_printing_and_not_with_one_two_steps_off(value, places):
+    printed = f"{value:,.{places}f}"
+    assert agrees(printed, value)
+    off = Decimal(printed.replace(",", "")) + 2 * Decimal(10) ** -places
+    assert not agrees(f"{off:f}", value)
+
+
+@given(st.integers(-(10**6), 10**6), st.integers(0, 4))
+def test_both_ends_count_and_nothing_beyond(digits, places):
+    printed, half = Decimal(digits).scaleb(-places), Decimal(5).scaleb(-places - 1)
+    for sign in (-1, 1):
+        assert agrees(f"{printed:f}", float(printed + sign * half))
+        assert not agrees(f"{printed:f}", float(printed + sign * half * Decimal("1.001")))
+
+
+@pytest.mark.parametrize(
+    ("published", "inside", "outside"),
+    [
+        ("15.88", 15.875, 15.874),
+        ("15.12", 15.125, 15.126),
+        ("21.0", 21.05, 21.06),
+        ("268 MB", 268_435_456, 268_500_001),
+        ("95.2%", 0.9515, 0.9514),
+        ("15 GFLOP", 15_009_316_864, 15_600_000_000),
+        ("8.0B", 8_030_261_248, 8_060_000_000),
+        ("−0.0315", -0.03149, 0.0315),
+        ("1.5e-3", 0.00154, 0.0016),
+        ("(2, 6)", [2, 6], [2, 6, 1]),
+        ("[[8, 1], [7, -5]]", [[8, 1], [7, -5]], [[8, 1], [7, 5]]),
+        (" Paris", " Paris", "Paris"),
+        ("no", False, True),
+        ("1", 1, None),
+    ],
+)
+def test_printed_forms(published, inside, outside):
+    assert agrees(published, inside) and not agrees(published, outside)
+
+
+def judged(**claim):
+    Path("claims.yaml").write_text(yaml.safe_dump({"claims": [{"number": "dot.score", "published": "0.55", **claim}]}))
+    [read] = read_claims(Path("claims.yaml"))
+    return judge(read, NUMBERS, {"dot": ["prompt"], "near": ["words"], "flip": []})
+
+
+@pytest.mark.parametrize(
+    ("claim", "verdict", "reason"),
+    [
+        (
+            {"repo": "lab/model", "revision": COMMIT[:8], "dtype": "FP32", "inputs": {"prompt": "Hi"}},
+            "reproduced",
+            None,
+        ),
+        ({"model": "m", "inputs": {"words": ["unread"]}}, "reproduced", None),
+        ({"model": "m", "published": "0.56"}, "differs", None),
+        ({"model": "m", "published": "0.56", "allowance": "0.01", "because": "bfloat16"}, "reproduced", None),
+        ({"model": "absent"}, "not run", "absent is not in the config"),
+        ({"repo": "lab/model", "revision": "b" * 40}, "not run", "it is about commit bbbbbbbbbbbb"),
+        ({"model": "m", "dtype": "bfloat16"}, "not run", "it presumes bfloat16"),
+        ({"model": "m", "inputs": {"prompt": "Bye"}}, "not run", "another inputs.prompt"),
+        ({"model": "m", "architecture": "Gemma-2-2B"}, "not run", "m is not Gemma-2-2B"),
+        ({"model": "m", "number": "flip.square"}, "not run", "no square matrix"),
+        (
+            {"model": "m", "number": 'near.words[word=" b"].nearest', "published": [" y"], "inputs": {"words": [" b"]}},
+            *("reproduced", None),
+        ),
+        (
+            {"model": "m", "number": "near.words[0].nearest", "published": [" y"], "inputs": {"words": [" b"]}},
+            *("not run", "another inputs.words"),
+        ),
+    ],
+)
+def test_a_claim_is_judged_only_on_what_it_presumes(claim, verdict, reason):
+    outcome = judged(**claim)
+    assert outcome["verdict"] == verdict and (reason or "") in (outcome["reason"] or "")
+
+
+@pytest.mark.parametrize(
+    ("claim", "message"),
+    [
+        ({"number": "dot.scor"}, "Did you mean 'score'?"),
+        ({"number": "near.words[2].nearest"}, "has 2 items"),
+        ({"number": "dot"}, "holds several values"),
+        ({"published": "0,55"}, "not a printed number"),
+        ({"revision": "main"}, "must be a commit"),
+        ({"allowance": "1"}, "needs `because:`"),
+    ],
+)
+def test_a_faulty_claim_is_an_error(claim, message):
+    with pytest.raises(UserError) as caught:
+        judged(model="m", **claim)
+    assert message in str(caught.value) and "claims.yaml" in str(caught.value)
+
+
+def test_an_altered_value_differs_and_strict_fails_after_the_report_is_written(project, llama):
+    text = (PUBLISHED_CLAIMS / "lesson-b-foundations.yaml").read_text()
+    project.write("altered.yaml", text.replace('"0.707"', "0.7070"))
+    settings = {"models": [{"name": "tiny", "path": str(llama)}], "claims": ["altered.yaml"], "published_claims": False}
+    assert "1 differs" in project.configure(**settings).run().stderr
+    assert [claim["id"] for claim in project.numbers["claims"] if claim["verdict"] == "differs"] == ["b/neuron/output"]
+
+    project.configure(**settings, strict=True, report={"title": "Strict"})
+    for _ in range(2):
+        assert "Differs: b/neuron/output: published 0.7070" in project.run(status=1).stderr
+    assert "<title>Strict</title>" in project.html and "1 claim differs" in project.prose
+
+    before = project.outputs()
+    project.write("altered.yaml", text.replace("neuron.output", "neuron.outptu"))
+    assert "Did you mean 'output'?" in project.run(status=1).refusal()
+    assert project.outputs() == before

@@ -1,0 +1,133 @@
+"""Mistakes, broken steps, kills and full disks."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+
+import pytest
+import torch
+
+from tests.support import tiny
+
+FRAGILE = """
+import os
+from innerproduct.step import Result
+
+def measure(model):
+    if model.module.config.model_type == "llama" and "MENDED" not in os.environ:
+        raise RuntimeError("an odd model")
+    return Result({"rows": len(model.table)})
+"""
+
+
+def cache_entries(project):
+    return {path: path.read_bytes() for path in project.results.glob(".cache/*/*.json")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"input": {}}, "Did you mean 'inputs'?"),
+        ({"models": [{"name": "m", "path": "nowhere"}]}, "'nowhere' is not a folder"),
+        (
+            {"inputs": {"prompt": " bank" * 70}},
+            "model 'tiny': inputs.prompt is 70 tokens long, past the model's context of 64",
+        ),
+        ({"device": "cuda" if torch.mps.is_available() else "mps"}, "finds no such device"),
+    ],
+)
+def test_a_mistake_costs_nothing(project, llama, settings, message):
+    before, entries = project.outputs(), cache_entries(project)
+    project.configure(**{"models": [{"name": "tiny", "path": str(llama)}], **settings})
+    assert message in project.run(status=1).refusal()
+    assert project.outputs() == before and entries.items() <= cache_entries(project).items()
+
+
+def test_a_mistake_in_a_template_is_placed(project):
+    project.write("templates/chapters/scores.md", "# Scores\n{{ models[0].rank.tpo }}\n")
+    message = project.run(status=1).refusal()
+    assert "scores.md, line 2" in message and "tpo" in message
+
+
+def test_a_broken_step_costs_only_itself_and_is_tried_again(project, llama, tmp_path):
+    project.write("steps/fragile.py", FRAGILE)
+    project.write("steps/plots/loop.py", "def plot(result):\n    return 1 / 0\n")
+    other = tiny.save(tmp_path / "other", tiny.module("mamba"))
+    project.configure(models=[{"name": "tiny", "path": str(llama)}, {"name": "other", "path": str(other)}])
+    outcome = project.run(status=1)
+    assert (
+        "Error: tiny: fragile failed: RuntimeError: an odd model" in outcome.stderr
+        and "Traceback" not in outcome.stderr
+    )
+    models = project.numbers["models"]
+    assert (
+        models["tiny"]["fragile"] == {"failed": "RuntimeError: an odd model"} and models["tiny"]["flip"]["square"] == 4
+    )
+    assert models["other"]["fragile"] == {"rows": 512}
+    assert "an odd model" in project.prose[:3000] and "ZeroDivisionError" in project.prose[:3000]
+    assert "The step rows does not apply to other: this model has no feed-forward part" in project.prose
+
+    project.environment["MENDED"] = "1"
+    shutil.rmtree(project.folder / "steps" / "plots")
+    assert project.run().measured == {"tiny: fragile"} and "an odd model" not in project.prose
+    project.command("prune")
+    assert project.run().jobs == []
+
+
+def start(project):
+    command = list(map(str, project.snakemake_command()))
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    return subprocess.Popen(command, cwd=project.folder, env=project.environment, **options)
+
+
+def wait_for_jobs(process, count):
+    for line in process.stderr:
+        if line.startswith(f"[{count}/"):
+            return
+    raise AssertionError("the run ended too soon")
+
+
+def test_the_plain_command_finishes_after_kills_at_seeded_moments(project, built):
+    shutil.rmtree(project.results)
+    moments = random.Random(7)
+    for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
+        with start(project) as process:
+            wait_for_jobs(process, moments.randint(5, 12))
+            os.killpg(process.pid, sent)
+            process.communicate(timeout=120)
+        assert process.returncode != 0
+        assert all(map(json.loads, cache_entries(project).values()))
+    whole = sorted(project.results.glob(".cache/*/*.json"))[0]
+    whole.write_bytes(whole.read_bytes()[:20])  # as a power cut can leave it
+    project.run()
+    assert project.outputs() == built.outputs()
+    assert not list(project.results.rglob("*.partial"))
+
+
+def test_a_second_run_is_refused(project, llama):
+    project.configure(models=[{"name": "renamed", "path": str(llama)}])
+    with start(project) as first:
+        wait_for_jobs(first, 1)
+        first.send_signal(signal.SIGSTOP)
+        try:
+            assert "another run is already working" in project.run(status=1).refusal()
+        finally:
+            first.send_signal(signal.SIGCONT)
+        first.communicate(timeout=120)
+    assert first.returncode == 0
+
+
+def test_a_full_disk_keeps_the_last_report(project, llama):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+
+    before = project.outputs()
+    project.configure(models=[{"name": "tiny", "path": str(llama)}], report={"title": "New"})
+    assert "cannot be written" in project.run(status=1, preexec_fn=no_room).refusal()
+    assert project.outputs() == before
+    project.run()
+    assert "<title>New</title>" in project.html and project.outputs()["numbers.json"] == before["numbers.json"]

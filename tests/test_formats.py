@@ -1,0 +1,41 @@
+"""Files of each released format must keep opening. Never rewrite these fixtures: add new ones beside them."""
+
+import shutil
+
+import pytest
+
+from innerproduct.archive.sorting import sort_numbers
+from innerproduct.claims.ledger import judge
+from innerproduct.claims.reading import read_claims
+from innerproduct.errors import UserError
+from innerproduct.numbers import parse_numbers
+from innerproduct.paths import LOCK
+from innerproduct.sources.lock import Lock
+from tests.support.project import DATA, Project
+
+FORMAT_1 = DATA / "format-1"
+
+
+def test_an_archive_verifies_and_reruns(tmp_path):
+    said = Project(tmp_path).command("verify", FORMAT_1 / "archive.zip", "--rerun").stdout
+    assert "match their checksums" in said and said.endswith(" 0 different\n")
+
+
+def test_numbers_and_claims():
+    numbers = parse_numbers((FORMAT_1 / "numbers.json").read_bytes(), "numbers.json")
+    verdicts = [judge(claim, numbers, {})["verdict"] for claim in read_claims(FORMAT_1 / "claims.yaml")]
+    assert verdicts == [claim["verdict"] for claim in numbers["claims"]] == ["reproduced", "differs", "not run"]
+    assert sort_numbers(numbers, numbers).identical > 1000
+
+
+def test_a_lock():
+    shutil.copy(FORMAT_1 / "models.lock", LOCK)
+    assert Lock().commit("openai-community/gpt2", "main") == "607a30d783dfa663caf39e06633721c8d4cfcd7e"
+
+
+def test_a_later_format_is_refused_and_left_alone():
+    LOCK.write_text('{"format": 2}')
+    for opening in (Lock, lambda: parse_numbers(LOCK.read_bytes(), "numbers.json")):
+        with pytest.raises(UserError, match="has format 2"):
+            opening()
+    assert LOCK.read_text() == '{"format": 2}'
