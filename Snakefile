@@ -1,4 +1,4 @@
-"""config → resolved models → measure → plot → numbers.json → report → archive"""
+# config → resolved models → measure → plot → numbers.json → report → archive
 
 from innerproduct.engine.launch import start
 from innerproduct.engine.run import OUTPUTS

@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from innerproduct.errors import UserError
 from innerproduct.text import visible
@@ -64,7 +65,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main() -> int:
     given = sys.argv[1:]
     passing_on = given[:1] == ["run"] and not {"-h", "--help"} & set(given)
-    arguments = {"command": "run", "options": given[1:]} if passing_on else vars(build_parser().parse_args(given))
+    arguments: dict[str, Any] = (
+        {"command": "run", "options": given[1:]} if passing_on else vars(build_parser().parse_args(given))
+    )
     name = str(arguments.pop("command"))
     try:
         if directory := arguments.pop("directory", None):

@@ -37,7 +37,8 @@ def parse_numbers(content: bytes, origin: str) -> Numbers:
 
 
 def split_path(path: str) -> list[re.Match[str]]:
-    parts, position = [], 0
+    parts: list[re.Match[str]] = []
+    position = 0
     while position < len(path) or not parts:
         part = PART.match(path, position)
         if part is None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from innerproduct.fonts import drawable
 from innerproduct.text import shortened, visible, visible_token

@@ -28,7 +28,9 @@ def read(path: Path, schema: Schema) -> dict[str, Any]:
         _check_nesting(path, text)
         root = yaml.compose(text, Loader)
     except yaml.YAMLError as error:
-        raise UserError(_syntax_message(path, text, error)) from None
+        raise UserError(
+            _too_deep(path) if "nesting depth" in str(error) else _syntax_message(path, text, error)
+        ) from None
     builder = _Builder(path)
     settings = {} if root is None else builder.build(root, schema, ())
     check(settings, schema, str(path), builder.lines)
@@ -54,7 +56,11 @@ def _check_nesting(path: Path, text: str) -> None:
     for event in yaml.parse(text, Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.NESTING:
-            raise UserError(f"{path} is nested deeper than the limit of {limits.NESTING} levels. Flatten it.")
+            raise UserError(_too_deep(path))
+
+
+def _too_deep(path: Path) -> str:
+    return f"{path} is nested deeper than the limit of {limits.NESTING} levels. Flatten it."
 
 
 def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:

@@ -1,6 +1,7 @@
 """Closeness of word pairs, beside their spelling score and the closeness of random tokens."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .exact import spelling_score
 
 
 def measure(model: Model, pairs: list[list[str]]) -> Result:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for a, b in pairs:
         words = [model.tokens.word(text, "pairs") for text in (a, b)]
         first, second = unit(vectors_of(model, words))  # each [width], of length 1

@@ -89,7 +89,7 @@ def test_it_is_a_valid_workflow_ro_crate(author, reviewer):
     shutil.unpack_archive(author.archive, reviewer.folder / "crate")
     reviewer.call(BIN / "python", script, "crate")
     metadata = reviewer.folder / "crate" / "ro-crate-metadata.json"
-    metadata.write_text(metadata.read_text().replace("ComputationalWorkflow", "Thing"))
+    metadata.write_text(metadata.read_text().replace('"SoftwareSourceCode"', '"Thing"'))
     reviewer.call(BIN / "python", script, "crate", status=1)
 
 

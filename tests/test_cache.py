@@ -106,6 +106,7 @@ def test_lost_or_edited_outputs_come_back_without_measuring(copied):
 
 def test_prune_frees_only_what_the_config_does_not_use(copied):
     configure(copied, report={"title": "Another title"}).run()
+    copied.environment["PYTHONPATH"] = str(copied.folder)  # the command must be this tree's own
     entries = set(copied.results.glob(".cache/*/*.json"))
     assert "Would free" in copied.command("prune", "--dry-run").stdout
     assert set(copied.results.glob(".cache/*/*.json")) == entries

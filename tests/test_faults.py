@@ -85,10 +85,12 @@ def start(project):
 
 
 def wait_for_jobs(process, count):
+    said = []
     for line in process.stderr:
+        said.append(line)
         if line.startswith(f"[{count}/"):
             return
-    raise AssertionError("the run ended too soon")
+    raise AssertionError("the run ended too soon:\n" + "".join(said))
 
 
 def test_the_plain_command_finishes_after_kills_at_seeded_moments(project, built):

@@ -1,6 +1,5 @@
 """What goes into an archive: results/, the project that made them, and the workflow's source."""
 
-import os
 import platform
 import re
 from importlib import metadata
@@ -14,6 +13,7 @@ from innerproduct.config import Config
 from innerproduct.engine.publishing import RECEIPT
 from innerproduct.files import files_under, read_json, to_json
 from innerproduct.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folder_name, layered
+from innerproduct.scrubbing import without_secrets
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
 from innerproduct.sources.source import Source
@@ -40,7 +40,7 @@ def gather(config: Config, sources: list[Source]) -> Files:
     # The published config holds paths as they were typed. The archive has its own, without them.
     published = [name for name in read_json(RECEIPT)["files"] if name != "config.yaml"]
     files = {f"results/{name}": (RESULTS / name).read_bytes() for name in published}
-    files |= {name: _without_secrets(content) for name, content in (_project(config, sources) | _source()).items()}
+    files |= {name: without_secrets(content) for name, content in (_project(config, sources) | _source()).items()}
     models = read_json(RESULTS / "numbers.json")["models"]
     described = [
         {"name": source.name, "status": source.status, "repo": source.repo, "commit": source.commit}
@@ -117,12 +117,3 @@ def _read_folder(folder: Path, under: str) -> Files:
     return {
         f"{under}/{name}": file.read_bytes() for name, file in files_under(folder).items() if not name.endswith(weights)
     }
-
-
-def _without_secrets(content: bytes) -> bytes:
-    """People leave tokens and their own paths in comments and scripts."""
-    content = re.sub(rb"\bhf_[A-Za-z0-9]{30,}", b"hf_REMOVED", content)
-    if len(token := os.environ.get("HF_TOKEN", "")) >= 12:
-        content = content.replace(token.encode(), b"hf_REMOVED")
-    home = str(Path.home()).rstrip("/")
-    return re.sub(rb"(?<![\w.-])" + re.escape(home.encode()) + rb"(?![\w.-])", b"~", content) if home else content

@@ -57,5 +57,10 @@ def describe_crate(files: dict[str, bytes], title: str, author: str) -> dict[str
         "identifier": {"@id": "https://doi.org/10.1093/bioinformatics/bts480"},
         "url": {"@id": "https://snakemake.readthedocs.io"},
     }
-    context = ["https://w3id.org/ro/crate/1.1/context", {"sha256": "http://schema.org/sha256"}]
+    # Version 1.1 of the context lacks the first term. Later ones, which a reader may use instead, move the second.
+    terms = {
+        "sha256": "http://schema.org/sha256",
+        "ComputationalWorkflow": "https://bioschemas.org/ComputationalWorkflow",
+    }
+    context = ["https://w3id.org/ro/crate/1.1/context", terms]
     return {"@context": context, "@graph": [descriptor, root, language, *parts.values()]}

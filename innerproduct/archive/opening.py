@@ -77,7 +77,7 @@ class Archive:
     def _hash(self, name: str) -> str | None:
         try:
             with self._zip.open(name) as stream:
-                return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+                return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
         except UNREADABLE:
             return None
 

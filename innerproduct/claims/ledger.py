@@ -129,6 +129,6 @@ def _check_inputs(claim: Claim, inputs: Numbers, reads: dict[str, list[str]]) ->
         read = ["prompt"] if keys[0] == "comparisons" else reads.get(step or "", [])
         by_name = next((bool(part["field"]) for part in parts if not (part["key"] or part["name"])), False)
         for name in (name for name in read if name in claim.inputs):
-            presumed, actual = claim.inputs[name], inputs.get(name)
+            presumed, actual = claim.inputs[name], inputs.get(name, [])
             if presumed != actual and not (name in ITEMWISE_INPUTS and by_name and all(x in actual for x in presumed)):
                 raise NoResult(f"it presumes another inputs.{name}")

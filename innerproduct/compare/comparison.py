@@ -67,7 +67,7 @@ def compare_models(a: Source, b: Source, records: list[str]) -> Result:
 def _by_numbers_alone(a: Source, b: Source, reason: str) -> Result:
     settings = [read_model_config(Path(source.config_file)) for source in (a, b)]
     alike = settings[0]["model_type"] == settings[1]["model_type"]
-    config = _differences(*settings) if alike else []
+    config = _differences(settings[0], settings[1]) if alike else []
     return Result({"numbers_only": reason, "tensors": [], "first_divergence": None, "config": config})
 
 
@@ -103,7 +103,7 @@ def _differences(a: dict[str, Any], b: dict[str, Any], whole: bool = False) -> l
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
     """Nested settings by their dotted names. A list stays one value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= (
             {f"{key}.{inner}": one for inner, one in _flat(value).items()} if isinstance(value, dict) else {key: value}

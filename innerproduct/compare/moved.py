@@ -20,7 +20,7 @@ KEPT = 100
 def moved_numbers(a: Numbers, b: Numbers) -> Numbers:
     first, second = dict(_findings(a, "")), dict(_findings(b, ""))
     shared = [name for name in first if name in second]
-    moved = [
+    moved: list[Numbers] = [
         {"number": name, "a": first[name], "b": second[name], "relative": _relative(first[name], second[name])}
         for name in shared
         if first[name] != second[name]

@@ -76,7 +76,7 @@ class Planner:
     def _measure(self, step: Step, source: Source | None) -> str:
         inputs = {name: self.config.inputs[name] for name in step.inputs if name in self.config.inputs}
         code = self.code.digest(step.file, "engine/measuring.py", *(["engine/supplies.py"] if source else []))
-        identity = [code, inputs, keys.versions(keys.MEASURING_LIBRARIES)]
+        identity: list[Any] = [code, inputs, keys.versions(keys.MEASURING_LIBRARIES)]
         arguments: dict[str, Any] = {"step": step.name, "inputs": inputs}
         if source is None:
             entry = self._add(step.name, "foundation", step.name, identity, arguments)
@@ -178,7 +178,7 @@ class Planner:
         layout = {**self.layout, ".": [*self.layout["."], report]}
         arguments = {"numbers": numbers, "layout": layout, "settings": self.config.settings}
         identity = [self.code.digest("engine/publishing.py"), arguments]
-        self._add("publish", "publish", "publish to results/", identity, arguments, needs=[*self._laid_out(), report])
+        self._add("publish", "publish", "publish to results/", identity, arguments, needs=list(self.jobs))
 
     def _laid_out(self) -> list[str]:
         return list(dict.fromkeys(entry for entries in self.layout.values() for entry in entries))

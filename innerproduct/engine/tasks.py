@@ -11,6 +11,7 @@ from innerproduct.engine.job import Job, store
 from innerproduct.errors import UserError, describe
 from innerproduct.files import write
 from innerproduct.paths import CACHE, ROOT
+from innerproduct.scrubbing import without_secrets
 from innerproduct.sources.source import Source
 
 Entry = dict[str, Any]
@@ -93,4 +94,4 @@ def _without_paths(reason: str) -> str:
     """The reason goes into numbers.json, which is the same in any folder."""
     for folder in sorted({str(ROOT), str(Path.cwd()), str(Path.home()), sys.prefix} - {"/"}, key=len, reverse=True):
         reason = reason.replace(folder + "/", "")
-    return reason
+    return without_secrets(reason.encode(errors="replace")).decode()

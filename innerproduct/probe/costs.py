@@ -91,7 +91,7 @@ def _summary(anatomy: Anatomy, trace: Trace, batch: int, tokens: int) -> Case:
     for operation in trace.of_kind(*COUNTED):
         by_block.setdefault(anatomy.block_of(operation.module), []).append(operation)
     head = trace.of_kind(kinds.WEIGHT)[-1]
-    blocks = []
+    blocks: list[Case] = []
     for kind in anatomy.block_kinds:
         operations = by_block.get(kind.blocks[0], [])
         rows = _rows(anatomy, operations, batch, tokens, head)
@@ -139,7 +139,14 @@ def _rows(anatomy: Anatomy, operations: list[Operation], batch: int, tokens: int
             )
         elif operation.kind == kinds.MIXING:
             name = f"{anatomy.local_name(operation.module)}: products of activations"
-        row = {"name": name, "kind": operation.kind, "input": left, "operand": right, "output": output, "flops": 0}
+        row: Case = {
+            "name": name,
+            "kind": operation.kind,
+            "input": left,
+            "operand": right,
+            "output": output,
+            "flops": 0,
+        }
         row = rows.setdefault((operation.kind, name), row)
         # An operator without a rule has no count, which is not a count of zero.
         row["flops"] = None if operation.kind == kinds.UNKNOWN else row["flops"] + 2 * operation.multiply_adds

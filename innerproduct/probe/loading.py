@@ -45,6 +45,7 @@ def load(source: Source, device: str = "cpu") -> Model:
         module, report = _load_weights(source, config)
     model = Model(module.to(device), tokenizer)
     _check_looks_backward(model)
+    _check_whole(report)
     model.provenance = {"weight_hashes": hashes.result(), "unused_tensors": sorted(report["unexpected_keys"])}
     return model
 
@@ -64,8 +65,7 @@ def _weight_hashes(source: Source) -> dict[str, str]:
 
 
 def _prepare_device(device: str) -> None:
-    present = {"cpu": lambda: True, "cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    if not present[device]():
+    if device != "cpu" and not getattr(torch, device).is_available():
         raise UserError(f"device is {device}, but PyTorch finds no such device here. Use `device: cpu` or `auto`.")
     # TF32 keeps only 10 bits of each factor, so float32 would not mean float32.
     torch.backends.cuda.matmul.fp32_precision = "ieee"
@@ -85,11 +85,15 @@ def _load_weights(source: Source, config: Any) -> tuple[Any, dict[str, Any]]:
             trust_remote_code=source.trust_remote_code,
             local_files_only=True,
             weights_only=True,
-            ignore_mismatched_sizes=True,  # reported below, by name
+            ignore_mismatched_sizes=True,  # reported afterwards, by name
             output_loading_info=True,
         )
     except Exception as error:
         raise UserError(f"its weights do not load ({describe(error)}). Check that the checkpoint is whole.") from None
+    return module, report
+
+
+def _check_whole(report: dict[str, Any]) -> None:
     if missing := sorted(report["missing_keys"]):
         raise UserError(
             f"the checkpoint lacks {listing(missing)}. transformers would fill the gap with random numbers, "
@@ -98,7 +102,6 @@ def _load_weights(source: Source, config: Any) -> tuple[Any, dict[str, Any]]:
     if wrong := sorted(report["mismatched_keys"]):
         shapes = (f"{name} is {list(stored)}, not {list(wanted)}" for name, stored, wanted in wrong)
         raise UserError(f"its tensors do not fit its config.json: {listing(shapes, 3)}. Mend the one or the other.")
-    return module, report
 
 
 def _check_looks_backward(model: Model) -> None:

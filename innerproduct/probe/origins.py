@@ -40,7 +40,7 @@ class Origins:
         # Parameters that are mapped from one file can share a storage.
         self._stored: dict[int, list[tuple[int, int, str]]] = {}
         for name, parameter in self.parameters.items():
-            start = parameter.storage_offset() * parameter.element_size()
+            start = int(parameter.storage_offset()) * parameter.element_size()
             self._stored.setdefault(storage_of(parameter), []).append((start, start + parameter.nbytes, name))
 
     def of(self, tensor: Tensor) -> Origin:

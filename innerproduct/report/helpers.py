@@ -18,6 +18,7 @@ from innerproduct.numbers import Numbers, leaves
 from innerproduct.paths import folder_name, layered
 from innerproduct.report import filters
 from innerproduct.report.tree import Node, Parser
+from innerproduct.scrubbing import without_secrets
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 
 Caller = Callable[..., Markup]
@@ -113,7 +114,7 @@ class Helpers:
         return Node("glossary")
 
     def listing(self, step: str, function: str | None = None) -> Node:
-        source = self.steps[self._known(step)].file.read_text("utf-8")
+        source = without_secrets(self.steps[self._known(step)].file.read_bytes()).decode("utf-8-sig", "replace")
         for node in ast.parse(source).body if function else []:
             if isinstance(node, ast.FunctionDef) and node.name == function:
                 return Node("listing", text=ast.get_source_segment(source, node))
@@ -152,7 +153,7 @@ class Helpers:
             {
                 "name": name,
                 "foundation": step.is_foundation,
-                "about": ast.get_docstring(ast.parse(step.file.read_bytes())),
+                "about": ast.get_docstring(ast.parse(self.listing(name)["text"])),
             }
             for name, step in self.steps.items()
             if name not in presented
@@ -203,7 +204,7 @@ class Helpers:
     def _gaps(self, step: str) -> list[Node]:
         if self.steps[step].is_foundation:
             result = self.numbers["foundations"][step]
-            return [] if has_result(result) else [_gap(step, *next(iter(result.items())), [])]
+            return [] if has_result(result) else [_gap(step, outcome, why, []) for outcome, why in result.items()]
         needs_weights = self.steps[step].needs_weights
         able = [
             one

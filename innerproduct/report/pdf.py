@@ -31,8 +31,7 @@ def to_pdf(nodes: list[Node], settings: dict[str, Any]) -> bytes:
     template = next(file for folder in layered("templates") if (file := folder / "pdf" / "report.typ").is_file())
     try:
         pdf = typst.compile(
-            template.read_bytes(),
-            root=str(template.parent),
+            str(template),
             font_paths=[str(fonts.shipped_folder()), *sorted({str(file.parent) for file in fonts.font_files(own)})],
             ignore_system_fonts=True,
             sys_inputs={"report": json.dumps(document)},

@@ -18,7 +18,7 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
 
     axes.axhline(1, color=GREY, linewidth=0.8)
     for index, part in enumerate(entry["part"] for entry in result["parts"]):
-        look = {
+        look: dict[str, Any] = {
             "color": COLOURS[index % 7],
             "marker": MARKERS[index % 8],
             "label": label(part, 24) if index < 7 else None,

@@ -12,7 +12,9 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
     width = len(x)
     titles = ("by rows: one dot product for each output", "by columns: each input weights a column")
     for axes, title, by_rows in zip(figure.subplots(1, 2), titles, (True, False), strict=True):
-        cells = [(i, -1.4, value, by_rows or i == 0) for i, value in enumerate(x)]
+        cells: list[tuple[float, float, float, bool]] = [
+            (i, -1.4, value, by_rows or i == 0) for i, value in enumerate(x)
+        ]
         cells += [
             (i, o, value, (o if by_rows else i) == 0) for o, row in enumerate(rows) for i, value in enumerate(row)
         ]

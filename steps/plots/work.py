@@ -16,7 +16,7 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
     left = np.zeros(len(results))
     for index, (role, share) in enumerate(columns.items()):
         if share.max() > 0.05:
-            look = {"color": COLOURS[index], "edgecolor": "white", "linewidth": 0.6}
+            look: dict[str, Any] = {"color": COLOURS[index], "edgecolor": "white", "linewidth": 0.6}
             bars = axes.barh(range(len(results)), share, left=left, label=role, **look)
             notes = [f"{one:.0f}" if one >= 4 else "" for one in share]
             axes.bar_label(

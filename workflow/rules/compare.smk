@@ -1,4 +1,4 @@
-"""Each model's outputs are recorded while it is loaded, so that two models are never held at once."""
+# Each model's outputs are recorded while it is loaded, so that two models are never held at once.
 
 
 rule record:

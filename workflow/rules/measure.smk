@@ -1,4 +1,4 @@
-"""One rule for each file in steps/. An output is named for its cache key, so a file's age says nothing."""
+# One rule for each file in steps/. An output is named for its cache key, so a file's age says nothing.
 
 for step in RUN.steps.values():
 

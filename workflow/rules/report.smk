@@ -1,4 +1,4 @@
-"""From stored results to the report. None of these loads a model or imports torch."""
+# From stored results to the report. None of these loads a model or imports torch.
 
 for stage in ("plot", "collect", "claims", "report"):
 
@@ -18,7 +18,8 @@ for stage in ("plot", "collect", "claims", "report"):
 
 rule publish:
     input:
-        ancient(RUN.publishing.needs),
+        # Snakemake overlooks a job that is due if it follows a repeated one by ancient inputs alone, as after a kill.
+        RUN.publishing.needs if RUN.stamps else ancient(RUN.publishing.needs),
     output:
         # `update` keeps the last good report in place until the new one is ready.
         [update(path) for path in OUTPUTS],

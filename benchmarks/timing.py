@@ -1,0 +1,70 @@
+"""Run commands in fresh folders, and measure their wall time and peak memory."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from innerproduct.paths import ROOT
+
+SNAKEMAKE = str(Path(sys.executable).with_name("snakemake"))
+SMOLLM2 = {
+    "name": "smollm2",
+    "repo": "HuggingFaceTB/SmolLM2-135M",
+    "revision": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_gb: float
+
+
+def cost_of(*command: str, folder: Path, environment: dict[str, str] | None = None) -> Cost:
+    log = folder / "benchmark.log"
+    start = time.perf_counter()
+    with log.open("w") as stream:
+        child = subprocess.Popen(
+            command, cwd=folder, env=os.environ | (environment or {}), stdout=stream, stderr=stream
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed:\n{log.read_text()}")
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+
+
+def build(folder: Path, environment: dict[str, str] | None = None, **settings: Any) -> Cost:
+    folder.mkdir(exist_ok=True)
+    if settings:
+        (folder / "config.yaml").write_text(yaml.safe_dump(settings))
+    return cost_of(
+        SNAKEMAKE, "--cores", "4", "--snakefile", str(ROOT / "Snakefile"), folder=folder, environment=environment
+    )
+
+
+def median(measure: Callable[[int], Cost], repeats: int) -> Cost:
+    costs = [measure(repeat) for repeat in range(repeats)]
+    return Cost(statistics.median(one.seconds for one in costs), max(one.peak_gb for one in costs))
+
+
+def row(*cells: Any) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def target(case: str, measured: float, most: float, unit: str, detail: str) -> None:
+    row(case, f"{measured:.2f} {unit}", f"{most:g} {unit}", "yes" if measured <= most else "**no**", detail)
