@@ -50,8 +50,12 @@ def sha256(content: bytes) -> str:
 
 
 def file_sha256(path: Path) -> str:
+    # In large pieces: beside a busy thread, each piece waits its turn for the interpreter.
+    hashed = hashlib.sha256()
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        while piece := stream.read(min(2**25, path.stat().st_size + 1)):
+            hashed.update(piece)
+    return hashed.hexdigest()
 
 
 def digest(*parts: Any) -> str:

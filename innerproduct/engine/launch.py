@@ -1,6 +1,7 @@
 """Start a run from the Snakefile. Only the main process plans; workers read its plan, and need no network."""
 
 import atexit
+import gc
 import shutil
 import sys
 import time
@@ -13,13 +14,12 @@ from innerproduct.engine import guard, publishing, terminal
 from innerproduct.engine.catalog import find_steps
 from innerproduct.engine.job import Job
 from innerproduct.engine.preparing import check_setup, prepare
-from innerproduct.engine.run import REFUSAL, Run
+from innerproduct.engine.run import PLAN, REFUSAL, Run
 from innerproduct.errors import UserError
 from innerproduct.files import read_json, read_memo, to_json, write
 from innerproduct.paths import CACHE
 from innerproduct.sources.source import Source
 
-PLAN = CACHE / "plan.json"
 STAMPS = CACHE / "publish"
 # With any of these Snakemake reads the workflow and runs no job.
 LOOKING_ONLY = (
@@ -39,6 +39,9 @@ LOOKING_ONLY = (
 
 
 def start(workflow: Any) -> Run:
+    # torch and transformers bring a million objects that live to the end. Sweeping them costs seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         return _start_main(workflow) if workflow.is_main_process else _start_worker(workflow)
     except UserError as error:
@@ -58,7 +61,8 @@ def _start_main(workflow: Any) -> Run:
         guard.clear_partial_files()
         REFUSAL.unlink(missing_ok=True)
         shutil.rmtree(STAMPS, ignore_errors=True)
-    jobs, sources = prepare(config, steps, writes, local=workflow.resource_settings.nodes is None)
+    local = workflow.resource_settings.nodes is None
+    jobs, sources = prepare(config, steps, writes, local)
     if drawing:
         for job in jobs:
             job.after = None  # the queue is not a flow of data
@@ -70,6 +74,8 @@ def _start_main(workflow: Any) -> Run:
         if not current or any(argument.startswith(("-F", "-R", "-f", "--force")) for argument in sys.argv):
             write(PLAN, to_json({"jobs": [asdict(job) for job in jobs], "stamp": stamp, "threads": run.threads}))
         _remember_files(config)
+        if local:  # the limit protects a cluster's scheduler; here its timers only slow the run and hold up its end
+            run.on_planning = lambda: setattr(workflow.scheduling_settings, "max_jobs_per_timespan", None)
         run.write_archive = lambda: _archive(config, sources)
         if not workflow.output_settings.verbose:
             terminal.quieten_snakemake(lambda: run.refusal() is not None)
@@ -81,7 +87,6 @@ def _start_worker(workflow: Any) -> Run:
     plan = read_json(PLAN)
     run = Run(find_steps(), [Job(**job) for job in plan["jobs"]], plan["stamp"], plan["threads"])
     # Snakemake does not pass --force-use-threads on to a group job, whose steps would then each load the model.
-    # The setting exists only once the Snakefile has been read.
     run.on_planning = lambda: setattr(workflow.execution_settings, "use_threads", True)
     return run
 

@@ -18,6 +18,7 @@ from innerproduct.paths import CACHE, RESULTS
 
 # A worker on a cluster leaves its message here for the main process.
 REFUSAL = CACHE / "refusal.txt"
+PLAN = CACHE / "plan.json"
 OUTPUTS = [f"{RESULTS}/{name}" for name in ("report.html", "report.pdf", "numbers.json")]
 
 
@@ -30,7 +31,10 @@ class Run:
         self.stamps = [stamp] if stamp else []
         self.targets = [*OUTPUTS, *self.stamps]
         self.threads = threads
+        # Newer than a stale report, so that asking for that file by name rebuilds it too.
+        self.fresh_plan = [str(PLAN)] if stamp and PLAN.exists() else []
         self.write_archive: Callable[[], None] = lambda: None
+        # Called while Snakemake builds its graph. Some of its settings do not exist before then.
         self.on_planning: Callable[[], None] = lambda: None
         self._refusal: str | None = None
         self._waiting = sum(not Path(path).exists() for path in self.jobs)

@@ -44,7 +44,8 @@ class Model:
     def forward(self, ids: Tensor, mask: Tensor, last_only: bool = False) -> Tensor:
         """The scores at the last position: [batch, vocabulary]."""
         last_only = self._keeps_logits and (last_only or ids.shape[1] > LONG_PROMPT)
-        keep = {"logits_to_keep": 1} if last_only else {}
+        # By index, which copies. A slice would leave gaps, and PyTorch would then copy the table for each batch row.
+        keep = {"logits_to_keep": torch.tensor([ids.shape[1] - 1], device=ids.device)} if last_only else {}
         return self.module(input_ids=ids, attention_mask=mask, use_cache=False, **keep).logits[:, -1]
 
     def scores(self, prompt: list[int]) -> Tensor:

@@ -3,10 +3,9 @@ force-use-threads: true
 scheduler: greedy
 resources:
   - loaded_models=1
-max-jobs-per-timespan: 10000/1s
 
 # An output's name is its cache key, which already covers code, inputs and library versions.
-rerun-triggers: [mtime, params]
+rerun-triggers: [mtime]
 
 # After a kill, the plain command goes on. The workflow's own lock dies with its process, unlike Snakemake's.
 rerun-incomplete: true

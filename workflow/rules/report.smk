@@ -20,6 +20,7 @@ rule publish:
     input:
         # Snakemake overlooks a job that is due if it follows a repeated one by ancient inputs alone, as after a kill.
         RUN.publishing.needs if RUN.stamps else ancient(RUN.publishing.needs),
+        RUN.fresh_plan,
     output:
         # `update` keeps the last good report in place until the new one is ready.
         [update(path) for path in OUTPUTS],
@@ -27,8 +28,6 @@ rule publish:
     log:
         "results/.cache/logs/publish.log",
     localrule: True
-    params:
-        key=RUN.publishing.key,
     run:
         RUN.publish()
 
