@@ -73,6 +73,7 @@ def size() -> None:
 
 def models(folder: str) -> None:
     """Random weights, for the growth cases."""
+    transformers.logging.disable_progress_bar()
     tokenizer = load_tokenizer(smollm2())
     sizes = {"large": (2048, 5632, 28, 32), **{f"tiny{seed}": (32, 48, 2, 4) for seed in range(40)}}
     for seed, (name, (width, inner, blocks, heads)) in enumerate(sizes.items()):

@@ -1,7 +1,9 @@
 """Load a checkpoint whole, or refuse. One model is held at a time."""
 
 import gc
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ def held_model(source: Source, device: str) -> Model:
     key = (source.identity, source.dtype, device, source.trust_remote_code)
     if key not in _held:
         release()
+        gc.freeze()  # what is alive now is the libraries; the next release need not sweep them again
         _held[key] = load(source, device)
     return _held[key]
 
@@ -42,7 +45,8 @@ def load(source: Source, device: str = "cpu") -> Model:
     with ThreadPoolExecutor(1) as beside:
         hashes = beside.submit(_weight_hashes, source)
         tokenizer = load_tokenizer(source)
-        module, report = _load_weights(source, config)
+        with _reading_not_mapping():
+            module, report = _load_weights(source, config)
     model = Model(module.to(device), tokenizer)
     _check_looks_backward(model)
     _check_whole(report)
@@ -73,6 +77,19 @@ def _prepare_device(device: str) -> None:
     # The rounding bound takes sums to be kept in float32.
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+
+
+@contextmanager
+def _reading_not_mapping() -> Iterator[None]:
+    """A mapped file stays in memory beside the weights that were converted from it. transformers has no setting."""
+    from transformers import modeling_utils
+
+    mapping = modeling_utils.safe_open
+    modeling_utils.safe_open = lambda *arguments, **options: mapping(*arguments, **{**options, "backend": "pread"})
+    try:
+        yield
+    finally:
+        modeling_utils.safe_open = mapping
 
 
 def _load_weights(source: Source, config: Any) -> tuple[Any, dict[str, Any]]:
