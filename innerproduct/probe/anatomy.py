@@ -108,9 +108,10 @@ class Anatomy:
         return found
 
     def _is_one_of_many(self, operation: Operation, routing: Routing | None) -> bool:
-        # Experts are one stacked parameter, or else numbered modules.
+        # Experts are one stacked parameter, or else numbered modules beside their router.
         numbered = any(part.isdecimal() for part in self.local_name(operation.name).split("."))
-        return operation.pieces > 1 or (numbered and routing is not None)
+        beside = routing is not None and self._child(operation) == self._child(routing.router)
+        return operation.pieces > 1 or (numbered and beside)
 
     @cached_property
     def block_kinds(self) -> list[BlockKind]:
@@ -152,7 +153,10 @@ class Anatomy:
             dense = [operation for operation in part if operation.name not in self.routing]
             paired = [operation for operation in dense if _narrowing(operation, dense)]
             routed = [operation for operation in part if operation.name in self.routing]
-            if widening := next(iter([one for one in paired if one.outputs > one.inputs] or paired or routed), None):
+            # Small side matrices can run first, as in hyper-connections. The real one widens the stream itself.
+            on_stream = [one for one in paired if one.inputs == self.head.inputs]
+            widens = [one for one in on_stream or paired if one.outputs > one.inputs]
+            if widening := next(iter(widens or on_stream or routed or paired), None):
                 routing = self.routing.get(widening.name)
                 narrowing = _narrowing(widening, routed if routing else dense)
                 return FeedForward(block, widening, narrowing, routing.router if routing else None)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.model import Model
+from innerproduct.probe.operations import ATTENTION
 from innerproduct.probe.products import SeenEnough
 
 
@@ -16,7 +17,8 @@ def describe_lookup(model: Model, token: int) -> dict[str, Any]:
     anatomy = model.any_anatomy(token)
     other = next(row for row in model.row_lengths.nan_to_num(0, 0, 0).topk(2).indices.tolist() if row != token)
     entering = _entering(model, anatomy, [[token] * 3, [other] * 3])
-    if entering is None or not entering.isfinite().all():
+    mixes_outside = any(operation.kind == ATTENTION for operation in anatomy.in_block(None))
+    if entering is None or mixes_outside or not entering.isfinite().all():
         return {"changes": None, "scale": None}
     rows = model.table[[token, other]].float()
     noise = max(1e-5, 2 * torch.finfo(model.dtype).eps) * entering[:, 0].norm()
