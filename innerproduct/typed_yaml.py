@@ -17,6 +17,11 @@ from innerproduct.schema import Place, Schema, check, show_place
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 MERGE, NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
 TYPED = {"tag:yaml.org,2002:" + name for name in ("int", "float", "bool", "null")}
+MENDS = {
+    "```": "Remove the ``` lines, which came with the text when it was copied.",
+    "\t": "Indent with spaces, not tabs.",
+    "\u00a0": "Replace the no-break space there with a plain one.",
+}
 TEXT_OR_LIST = ["string", "array"]
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -67,9 +72,10 @@ def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
         return f'{path} is not valid YAML: {str(error).splitlines()[0]}. Write such characters as "\\x00" escapes.'
-    lines = text.split("\n")
-    tabbed = mark.line < len(lines) and "\t" in lines[mark.line]
-    mend = "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text that holds : # [ or {."
+    # The parser often stops a line after the mistake.
+    near = "\n".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1])
+    general = "Check the indentation, and quote text that holds : # [ or {."
+    mend = next((mend for sign, mend in MENDS.items() if sign in near), general)
     return f"{path}, line {mark.line + 1}: not valid YAML ({getattr(error, 'problem', '')}). {mend}"
 
 

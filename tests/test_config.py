@@ -63,6 +63,8 @@ def test_ordinary_variants_mean_the_same(variant):
         ("inputs: {tokens: [0]}", "the limit is 1 to"),
         ("device: cpu\ndevice: cuda", "given twice"),
         ("inputs:\n\tprompt: x", "Indent with spaces"),
+        ("```yaml\ndevice: cpu\n```", "Remove the ``` lines"),
+        ("inputs:\n  prompt:\u00a0a\n  target: b", "no-break space"),
         (b"inputs: {prompt: caf\xe9}", "not UTF-8"),
         ("report: {chapters: [vector]}", "Did you mean 'vectors'?"),
         ("claims: [absent.yaml]", "absent.yaml cannot be read"),
