@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from importlib import metadata
@@ -63,6 +64,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a token can hold what the terminal cannot show
     given = sys.argv[1:]
     passing_on = given[:1] == ["run"] and not {"-h", "--help"} & set(given)
     arguments: dict[str, Any] = (

@@ -20,8 +20,12 @@ def run(options: list[str]) -> NoReturn:
     # Snakemake reads these before the workflow starts, and has less to say about a mistake.
     for file in known.configfile:
         typed_yaml.read(file, load_schema("config"))
-    if known.profile and not Path(known.profile).exists() and (shipped := ROOT / "profiles" / known.profile).is_dir():
-        options = [*options, "--profile", str(shipped)]
+    options = [
+        part for option in options for part in (option.split("=", 1) if option.startswith("--profile=") else [option])
+    ]
+    for place, name in enumerate(options[1:], start=1):
+        if options[place - 1] == "--profile" and not Path(name).exists() and (ROOT / "profiles" / name).is_dir():
+            options[place] = str(ROOT / "profiles" / name)
     cores = [] if known.cores or known.profile else ["--cores", "4"]
     # -P keeps the working folder's files from standing in for modules.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *cores, "-s", str(ROOT / "Snakefile"), *options])
