@@ -116,6 +116,11 @@ def failures(numbers: Numbers) -> list[tuple[str, str]]:
     return [(place, result["failed"]) for place, result in results if isinstance(result, dict) and "failed" in result]
 
 
-def tally_sentence(tally: dict[str, int]) -> str:
+def tally_labels(tally: dict[str, int]) -> dict[str, str]:
+    """Each verdict as it reads after its count."""
     differs = "differs" if tally["differs"] == 1 else "differ"
-    return f"{tally['reproduced']} reproduced, {tally['differs']} {differs}, {tally['not run']} not run"
+    return {"reproduced": "reproduced", "differs": differs, "not run": "not run"}
+
+
+def tally_sentence(tally: dict[str, int]) -> str:
+    return ", ".join(f"{tally[verdict]} {label}" for verdict, label in tally_labels(tally).items())

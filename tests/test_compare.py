@@ -131,7 +131,7 @@ def test_the_report_blames_the_right_thing(project, llama, tmp_path):
     for sentence in (
         "so the cause is the config, which differs in final_logit_softcapping.",
         "agree exactly; its tokenizer turns the prompt into other ids",
-        f"one tensor differs from llama, {Q}.weight (transposed), and the outputs first part at {Q}.",
+        f"one tensor differs from llama, {Q}.weight (transposed), and the outputs first diverge at {Q}.",
         "compared by their numbers alone, because they are different architectures.",
     ):
         assert sentence in project.prose

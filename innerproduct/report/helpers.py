@@ -14,7 +14,7 @@ from innerproduct.engine.catalog import Step
 from innerproduct.engine.publishing import files_of
 from innerproduct.errors import UserError, suggest
 from innerproduct.files import read_json
-from innerproduct.numbers import Numbers, leaves
+from innerproduct.numbers import Numbers, leaves, tally_labels
 from innerproduct.paths import folder_name, layered
 from innerproduct.report import filters
 from innerproduct.report.tree import Node, Parser
@@ -108,7 +108,7 @@ class Helpers:
         return Node("details", self.parser.blocks(caller()), title=self._inline(title))
 
     def tally(self) -> Node:
-        return Node("tally", counts=self.numbers["tally"])
+        return Node("tally", counts=self.numbers["tally"], labels=tally_labels(self.numbers["tally"]))
 
     def glossary(self) -> Node:
         return Node("glossary")

@@ -107,8 +107,7 @@ class _Writer:
         sizes = re.findall(r'(?:width|height)="([\d.]+)pt"', node["svg"][:400])
         width, height = (round(float(size) * PIXELS_PER_POINT) for size in sizes)
         address = _data_address("image/svg+xml", node["svg"])
-        image = f'<img src="{address}" alt="{escape(visible(node["alt"]))}" width="{width}" height="{height}">'
-        return f'<div class="scroll wide">{image}</div>' if width > 600 else image
+        return f'<img src="{address}" alt="{escape(visible(node["alt"]))}" width="{width}" height="{height}">'
 
     def _figure(self, node: Node) -> str:
         caption = (
@@ -140,7 +139,7 @@ class _Writer:
         tiles = []
         for verdict, count in node["counts"].items():
             look = verdict.replace(" ", "-") if count else "none"
-            tiles.append(f'<a href="#every-claim" class="{look}"><b>{count}</b> {verdict}</a>')
+            tiles.append(f'<a href="#every-claim" class="{look}"><b>{count}</b> {node["labels"][verdict]}</a>')
         return f'<p class="tally">{" ".join(tiles)}</p>\n'
 
     def _glossary(self, node: Node) -> str:

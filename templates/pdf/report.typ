@@ -98,7 +98,7 @@
     draw(node.children)
   }
   else if kind == "tally" {
-    let tile((verdict, count)) = block(width: 100%, fill: wash, inset: 8pt, text(font: sans)[#text(15pt)[*#count*] #verdict])
+    let tile((verdict, count)) = block(width: 100%, fill: wash, inset: 8pt, text(font: sans)[#text(15pt)[*#count*] #node.labels.at(verdict)])
     grid(columns: (1fr, 1fr, 1fr), gutter: 8pt, ..node.counts.pairs().map(tile))
   }
   else if kind == "glossary" { terms(..node.terms.map(((term, meaning)) => terms.item(term, meaning))) }

@@ -36,9 +36,9 @@ figures.readings = (data) => {
       ...arrow(x, "var(--blue)", "x"), ...arrow(w, "var(--red)", "w"));
     const reading = (name, working, result) => make("p", {}, make("b", {}, name), make("br", {}), `${working} = `, make("b", { class: "result" }, fixed(result, 3)));
     readout.replaceChildren(
-      reading("Sum of products", `${x[0]} × ${fixed(w[0], 3)} + ${x[1]} × ${fixed(w[1], 3)}`, dot(x, w)),
-      reading("Lengths times cosine", `${fixed(data.x_length, 3)} × ${fixed(length, 2)} × ${fixed(cosine, 3)}`, data.x_length * length * cosine),
-      reading("Projection (green) times length", `${fixed(projection, 3)} × ${fixed(length, 2)}`, projection * length));
+      reading("Sum of products", `${x[0]} × ${fixed(w[0], 4)} + ${x[1]} × ${fixed(w[1], 4)}`, dot(x, w)),
+      reading("Lengths times cosine", `${fixed(data.x_length, 4)} × ${fixed(length, 2)} × ${fixed(cosine, 4)}`, data.x_length * length * cosine),
+      reading("Projection (green) times length", `${fixed(projection, 4)} × ${fixed(length, 2)}`, projection * length));
     angleControl.value = Math.round(angle * 180 / Math.PI) % 360;
     lengthControl.value = length;
   }
