@@ -13,7 +13,7 @@ from innerproduct.step import Result
 def measure(architecture: Architecture, model: Model | None = None) -> Result:
     anatomy = architecture.anatomy
     architecture.check_cost_is_per_token()
-    multiply_adds = sum(operation.multiply_adds for operation in anatomy.weights) // PROBE_TOKENS
+    multiply_adds = sum(operation.token_multiply_adds for operation in anatomy.weights) // PROBE_TOKENS
     head = anatomy.head.multiply_adds // PROBE_TOKENS
 
     everything = parameters_by_role(anatomy, model.module if model else architecture.module)

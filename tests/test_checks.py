@@ -4,11 +4,13 @@ from fractions import Fraction
 
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from innerproduct.engine.measuring import run_step
 from innerproduct.probe import flips
+from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.costs import extend
 from innerproduct.probe.model import Model
 from innerproduct.probe.rounding import check_product
@@ -126,3 +128,10 @@ def test_the_batched_sweep_equals_one_at_a_time_and_leaves_no_trace(family, chan
         assert not torch.equal(scores, before)
     assert all(torch.equal(tensor, weights[name]) for name, tensor in model.module.state_dict().items())
     assert not any(module._forward_hooks or "forward" in vars(module) for module in model.module.modules())
+
+
+def test_a_product_on_zeros_once_for_each_text_is_no_part_of_a_tokens_work():
+    config = transformers.AutoConfig.for_model("zaya")  # it projects a vector of zeros, as the token before the first
+    work = run_step("work", {"architecture": Architecture(config)})["numbers"]
+    [delayed] = [one for one in work["block_kinds"][0]["matrices"] if one["name"].endswith("v_proj_delayed")]
+    assert delayed["multiply_adds"] == config.hidden_size * config.num_key_value_heads * config.head_dim // 2

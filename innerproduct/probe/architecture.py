@@ -58,7 +58,7 @@ class Architecture:
     def check_cost_is_per_token(self) -> None:
         """A model that adds tokens of its own has no one figure for the work of a token."""
         short, long = (
-            sum(operation.multiply_adds for operation in self.trace(1, tokens, math.inf).of_kind(WEIGHT))
+            sum(operation.token_multiply_adds for operation in self.trace(1, tokens, math.inf).of_kind(WEIGHT))
             for tokens in (PROBE_TOKENS, 2 * PROBE_TOKENS)
         )
         if long != 2 * short:

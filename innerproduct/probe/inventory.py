@@ -53,7 +53,7 @@ def matrices_by_block_kind(anatomy: Anatomy, tokens: int | None = None) -> list[
             sizes = {"inputs": operation.inputs, "outputs": operation.outputs, "count": operation.pieces}
             matrix = matrices.setdefault(operation.name, {"name": name, **sizes, "shape": operation.stored_shape})
             if tokens:
-                matrix["multiply_adds"] = matrix.get("multiply_adds", 0) + operation.multiply_adds // tokens
+                matrix["multiply_adds"] = matrix.get("multiply_adds", 0) + operation.token_multiply_adds // tokens
         about: dict[str, Any] = {"kind": kind.label, "count": len(kind.blocks), "blocks": kind.blocks}
         about["matrix_count"] = sum(matrix["count"] for matrix in matrices.values())
         if tokens:

@@ -33,6 +33,11 @@ class Operation:
     piece: int | None = 0  # which of them, or None for several at once
     stored_in_out: bool = False
     bias: str | None = None
+    on_zeros: bool = False  # once for a text, standing in for a token before the first
+
+    @property
+    def token_multiply_adds(self) -> int:
+        return 0 if self.on_zeros else self.multiply_adds
 
     @property
     def rows(self) -> int:

@@ -16,6 +16,7 @@ class Origin:
     turned: bool = False  # laid out in memory as the parameter's transpose
     gathered: bool = False  # matrices picked from a stack by a router
     rows_of: str | None = None  # the parameter that live ids picked these rows from, such as the experts' biases
+    blank: bool = False  # nothing but zeros, which only took their dtype and device from another tensor
 
 
 CONSTANT, LIVE = Origin(), Origin(live=True)
@@ -57,6 +58,8 @@ class Origins:
 
     def derive(self, operator: str, operands: list[tuple[Tensor, Origin]], result: Tensor) -> Origin:
         """The origin of what an operator other than a product gave."""
+        if operator == "new_zeros":
+            return Origin(blank=True)
         live = [(tensor, origin) for tensor, origin in operands if origin.live]
         first, source = next(((tensor, origin) for tensor, origin in operands if origin.parameter), (result, CONSTANT))
         from_stack = operator in ("index", "index_select") and first is operands[0][0] and first.ndim >= 3

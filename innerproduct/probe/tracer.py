@@ -135,6 +135,7 @@ class Tracer(TorchDispatchMode):
             piece=None if several else origin.offset // (inputs * outputs),
             stored_in_out=parameter.shape[-1] == outputs if by_shape else is_turned(matrix) == origin.turned,
             bias=None if added is None else self._origins.of(added).parameter,
+            on_zeros=self._origins.of(x).blank,
         )
         self._awaiting_bias[storage_of(y)] = operation
         if self._on_weight:
