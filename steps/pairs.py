@@ -23,7 +23,7 @@ def measure(model: Model, pairs: list[list[str]]) -> Result:
             {"a": a, "b": b, "closeness": closeness, "spelling": spelling_score(a.strip(), b.strip()), **pieces}
         )
 
-    random = random_pair_cosines(model, 4000).double()
+    random = random_pair_cosines(model, 4000)
     baseline = {
         "pairs": len(random),
         "mean": random.mean(),

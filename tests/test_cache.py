@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import torch
 
 from tests.support import tiny
 from tests.support.hub import MockHub
@@ -113,3 +114,9 @@ def test_prune_frees_only_what_the_config_does_not_use(copied):
     copied.command("prune")
     assert [path.parent.name for path in entries - set(copied.results.glob(".cache/*/*.json"))] == ["report"]
     assert copied.run().jobs == []
+
+
+def test_auto_shares_the_results_of_the_device_that_it_finds(project):
+    found = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    assert ("tiny: rank" in project.run("--config", "device=auto").measured) == (found != "cpu")
+    assert project.numbers["provenance"]["device"] == found

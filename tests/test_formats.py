@@ -23,7 +23,8 @@ def test_an_archive_verifies_and_reruns(tmp_path):
 
 def test_numbers_and_claims():
     numbers = parse_numbers((FORMAT_1 / "numbers.json").read_bytes(), "numbers.json")
-    verdicts = [judge(claim, numbers, {})["verdict"] for claim in read_claims(FORMAT_1 / "claims.yaml")]
+    reads = {"rank": ["prompt", "target"]}
+    verdicts = [judge(claim, numbers, reads)["verdict"] for claim in read_claims(FORMAT_1 / "claims.yaml")]
     assert verdicts == [claim["verdict"] for claim in numbers["claims"]] == ["reproduced", "differs", "not run"]
     assert sort_numbers(numbers, numbers).identical > 1000
 

@@ -39,11 +39,16 @@ def publish(key: str, numbers: str, layout: dict[str, list[str]], settings: dict
         "key": key,
         "files": hashes,
         "tally": tally_sentence(stored["tally"]),
-        "differing": [f"{one['id']}: published {one['published']}, measured {one['measured']}" for one in differing],
+        "differing": [_difference(claim) for claim in differing],
         "failed": failed,
         "passes": not failed and not (differing and settings["strict"]),
     }
     write(RECEIPT, to_json(receipt))
+
+
+def _difference(claim: dict[str, Any]) -> str:
+    show = repr if isinstance(claim["measured"], str) else str  # a token's leading space must be seen
+    return f"{claim['id']}: published {show(claim['published'])}, measured {show(claim['measured'])}"
 
 
 def files_of(entry: dict[str, Any]) -> dict[str, bytes]:

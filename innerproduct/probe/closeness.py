@@ -1,4 +1,4 @@
-"""Cosines in the embedding table. Always in float32, whatever the model's dtype."""
+"""Cosines in the embedding table. In float32 at least, whatever the model's dtype."""
 
 import torch
 from torch import Tensor
@@ -35,8 +35,10 @@ def random_pair_cosines(model: Model, pairs: int) -> Tensor:
     """Between seeded random pairs of different tokens: what "unrelated" means in this table."""
     usable = (model.tokens.in_use & (model.row_lengths > 0).cpu() & model.row_lengths.isfinite().cpu()).nonzero()[:, 0]
     if len(usable) < 2:
-        return torch.empty(0)
+        return torch.empty(0, dtype=torch.float64)
     generator = torch.Generator().manual_seed(0)
     first = torch.randint(len(usable), (pairs,), generator=generator)
     second = (first + torch.randint(1, len(usable), (pairs,), generator=generator)) % len(usable)
-    return (unit(model.table[usable[first]]) * unit(model.table[usable[second]])).sum(1).cpu()
+    # In float64, so that another processor puts each cosine in the same bar of a histogram.
+    chunks = usable[torch.stack([first, second])].split(500, dim=1)
+    return torch.cat([torch.cosine_similarity(*model.table[ids].cpu().double(), eps=0) for ids in chunks])
