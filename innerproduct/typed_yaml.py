@@ -15,7 +15,7 @@ from innerproduct.errors import UserError
 from innerproduct.schema import Place, Schema, check, show_place
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-MERGE, NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
+MERGE = "tag:yaml.org,2002:merge"
 TYPED = {"tag:yaml.org,2002:" + name for name in ("int", "float", "bool", "null")}
 MENDS = {
     "```": "Remove the ``` lines, which came with the text when it was copied.",
