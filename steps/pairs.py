@@ -31,8 +31,17 @@ def measure(model: Model, pairs: list[list[str]]) -> Result:
         "std_if_isotropic": 1 / math.sqrt(model.table.shape[1]),
         "density": np.histogram(random.clamp(-1, 1), bins=100, range=(-1, 1))[0] / max(len(random), 1) * 50,
     }
+    split = list(
+        dict.fromkeys(tuple(row[side]) for row in rows for side in ("a_pieces", "b_pieces") if len(row[side]) > 1)
+    )
     # How spelling and closeness order the pairs: alike, or against each other.
     orders = [(p["spelling"] - q["spelling"]) * (p["closeness"] - q["closeness"]) for p in rows for q in rows]
     agreeing, opposed = sum(order > 0 for order in orders) // 2, sum(order < 0 for order in orders) // 2
-    numbers = {"pairs": rows, "baseline": baseline, "orders_agreeing": agreeing, "orders_opposed": opposed}
+    numbers = {
+        "pairs": rows,
+        "split_words": split,
+        "baseline": baseline,
+        "orders_agreeing": agreeing,
+        "orders_opposed": opposed,
+    }
     return Result(numbers, {"pairs": rows})

@@ -42,10 +42,10 @@ def test_no_claim_differs_and_only_those_about_absent_weights_are_not_run(defaul
 
 def test_sentences_follow_the_numbers(default):
     prose = default.prose
-    assert "In smollm2 the target does not win: ␣the has 26.2%" in prose
-    assert "In smollm2, 19 of 60 flips do not lower" in prose
+    assert "the target does not win. It has 9.4% against 26.2% for ␣the in smollm2;" in prose
+    assert re.search(r"do not lower the target's probability: [^.]*19 of 60 in smollm2\.", prose)
     assert "In gpt2, the raw cosines do not separate the two senses" in prose
-    assert "In gpt2, 48 matrices are stored [in, out]" in prose
+    assert "stored [in, out], and checked as x @ W, plus any bias: 48 in gpt2." in prose
     assert re.search(r"smollm2-instruct, the target comes first", prose)
     assert not re.search(r"smollm2[^.]*, every flip lowers", prose)
     assert 0.42 < default.numbers["models"]["smollm2-instruct"]["pairs"]["baseline"]["mean"] < 0.47

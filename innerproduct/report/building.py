@@ -76,7 +76,7 @@ def _fill_templates(numbers: Numbers, layout: dict[str, list[str]], settings: di
             parser.hold(helper(*args, **named)) if "caller" in named else helper(*args, **named)
         )
 
-    environment.filters |= filters.FILTERS
+    environment.filters |= {**filters.FILTERS, "names": helpers.names}
     environment.globals |= {name: called(getattr(helpers, name)) for name in helpers.OFFERED}
     environment.globals |= {
         "numbers": numbers,

@@ -7,7 +7,6 @@ from innerproduct.report.tree import Node
 from innerproduct.text import shortened, visible, visible_token
 
 NOT_FINITE = "not finite"
-NAMED = 4
 
 
 def as_node(value: Any) -> Node:
@@ -113,10 +112,6 @@ def listed(items: Iterable[Any], most: int = 12) -> Node:
     )
 
 
-def names(models: list[dict[str, Any]]) -> Node:
-    return listed((model["name"] for model in models), NAMED)
-
-
 def span(values: Iterable[float | None], style: str = "fixed", *arguments: Any) -> str:
     """From the least to the greatest, or the one value where they are shown alike."""
     finite = [value for value in values if value is not None]
@@ -141,7 +136,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
         joined,
         together,
         listed,
-        names,
         span,
     )
 } | {"shown": shown, "shortened": shortened}

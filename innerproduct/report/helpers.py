@@ -40,6 +40,7 @@ class Helpers:
     OFFERED = (
         *("having", "foundation", "where", "each", "figure", "figures", "moving", "evidence", "listing", "note"),
         *("details", "tally", "glossary", "other_steps", "scalars", "figure_names", "tables_in", "folder_of"),
+        "by_model",
     )
 
     def __init__(
@@ -74,6 +75,24 @@ class Helpers:
 
         group = [item for item in items if meets(item)]
         return [group] if group else []
+
+    def names(self, models: list[Numbers], every: str = "all") -> Node:
+        own = [model["name"] for model in models]
+        with_weights = [model["name"] for model in self.models if model["status"] == MEASURED]
+        if len(own) > 4 and (len(own) == len(self.models) or own == with_weights):
+            return filters.as_node(
+                f"{every} {len(own)} models{'' if len(own) == len(self.models) else ' with weights'}"
+            )
+        return filters.listed(own)
+
+    def by_model(self, models: list[Numbers], caller: Caller) -> Node:
+        """As in "3 in a and b; 5 in c", so that a sentence is not repeated for each model."""
+        groups: dict[str, tuple[Node, list[Numbers]]] = {}
+        for model in models:
+            value = Node("span", self.parser.inline(caller(model)))
+            groups.setdefault(repr(value), (value, []))[1].append(model)
+        parts = (filters.joined([value, " in ", self.names(group)], "") for value, group in groups.values())
+        return filters.joined(parts, "; ")
 
     def each(self, step: str, caller: Caller) -> Node:
         """One panel for each model. The HTML shows the chosen model's; the PDF shows them all."""
@@ -204,7 +223,7 @@ class Helpers:
     def _gaps(self, step: str) -> list[Node]:
         if self.steps[step].is_foundation:
             result = self.numbers["foundations"][step]
-            return [] if has_result(result) else [_gap(step, outcome, why, []) for outcome, why in result.items()]
+            return [] if has_result(result) else [_gap(step, outcome, why, None) for outcome, why in result.items()]
         needs_weights = self.steps[step].needs_weights
         able = [
             one
@@ -216,12 +235,15 @@ class Helpers:
         groups: dict[tuple[str, str], list[Numbers]] = {}
         for model in (model for model in able if not has_result(model[step])):
             groups.setdefault(next(iter(model[step].items())), []).append(model)
-        return [_gap(step, outcome, reason, models) for (outcome, reason), models in groups.items()]
+        return [
+            _gap(step, outcome, reason, self.names(models, "all" if outcome == "failed" else "any of the"))
+            for (outcome, reason), models in groups.items()
+        ]
 
 
-def _gap(step: str, outcome: str, reason: str, models: list[Numbers]) -> Node:
+def _gap(step: str, outcome: str, reason: str, names: Node | None) -> Node:
     verb, link = ("failed", " on ") if outcome == "failed" else ("does not apply", " to ")
-    whom = [link, filters.names(models)] if models else []
+    whom = [link, names] if names else []
     return _remark(
         "failure" if outcome == "failed" else "gap", "The step ", filters.code(step), f" {verb}", *whom, f": {reason}."
     )
