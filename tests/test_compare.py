@@ -21,7 +21,7 @@ def compare(reference, other, dtypes=("float32", "float32")):
     a, b = (vars(source_of(folder, dtype=dtype)) for folder, dtype in zip((reference, other), dtypes, strict=True))
     for name, source in (("a", a), ("b", b)):
         Path(f"{name}.json").write_text(to_json(tasks.record(source, a, INPUTS["prompt"], "cpu", 1)))
-    return tasks.compare(a, b, ["a.json", "b.json"])["numbers"]
+    return tasks.compare(a, b, ["a.json", "b.json"], INPUTS["prompt"], "cpu")["numbers"]
 
 
 def planted(reference, change, name="planted", **config):
@@ -105,7 +105,7 @@ def test_missing_added_and_reshaped(llama):
 
     result = compare(llama, planted(llama, grow, "grown", vocab_size=520))
     assert named(result) == dict.fromkeys(["lm_head.weight", "model.embed_tokens.weight"], "reshaped")
-    assert result["first_divergence"] == "lm_head"
+    assert result["first_divergence"] == "lm_head" and "the first 512 rows are kept" in result["tensors"][0]["detail"]
     assert classify(torch.eye(2, 3), torch.eye(3, 2)).change == "transposed"
 
 
@@ -135,3 +135,37 @@ def test_the_report_blames_the_right_thing(project, llama, tmp_path):
         "compared by their numbers alone, because they are different architectures.",
     ):
         assert sentence in project.prose
+
+
+def test_a_config_fault_is_found_under_a_cast_and_a_harmless_setting_is_not_blamed(llama):
+    def cast(tensors):
+        return {name: one.bfloat16() for name, one in tensors.items()}
+
+    faulty = planted(llama, cast, "faulty", rope_parameters={"rope_type": "default", "rope_theta": 12000.0})
+    harmless = planted(llama, cast, "harmless", use_cache=False)
+    for dtypes in (("float32", "float32"), ("float32", "bfloat16")):
+        assert compare(llama, faulty, dtypes)["first_divergence"] is not None
+        assert compare(llama, harmless, dtypes)["first_divergence"] is None
+
+
+def test_an_overflow_is_not_rounding(llama):
+    large = planted(llama, one_tensor(UP, lambda w: w / w.abs().max() * 6e4))
+    result = compare(large, large, ("float32", "float16"))
+    assert (result["first_divergence"], result["one_not_finite"]) == (UP, True)
+
+
+def test_old_masks_and_a_stored_copy_of_a_tied_head_are_no_change(tmp_path):
+    def as_of_old(tensors):
+        extra = {"transformer.h.0.attn.bias": torch.ones(4, 4), "lm_head.weight": tensors["transformer.wte.weight"]}
+        return {**tensors, **{name: one.clone() for name, one in extra.items()}}
+
+    gpt2 = tiny.save(tmp_path / "gpt2", tiny.module("gpt2"))
+    result = compare(planted(gpt2, as_of_old), gpt2)
+    assert named(result) == {"lm_head.weight": "missing"} and result["copies"] == ["lm_head.weight"]
+
+
+def test_swapped_tensors_are_named(llama):
+    up, gate = f"{UP}.weight", f"{UP}.weight".replace("up_", "gate_")
+    result = compare(llama, planted(llama, lambda tensors: {**tensors, up: tensors[gate], gate: tensors[up]}))
+    details = {tensor["name"]: tensor["detail"] for tensor in result["tensors"] if tensor["change"] == "changed"}
+    assert details == {up: f"it holds the reference's {gate}", gate: f"it holds the reference's {up}"}

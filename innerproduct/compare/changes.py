@@ -32,7 +32,9 @@ def classify(a: Tensor, b: Tensor) -> Change:
     if a.shape != b.shape:
         if a.ndim >= 2 and a.mT.shape == b.shape and _same_but_for_rounding(a.mT, b):
             return Change("transposed", None, f"{list(a.shape)} became {list(b.shape)}")
-        return Change("reshaped", None, f"{list(a.shape)} became {list(b.shape)}")
+        rows = min(len(a), len(b)) if a.ndim == b.ndim > 0 and a.shape[1:] == b.shape[1:] else 0
+        kept = f", and the first {rows:,} rows are kept" if rows and _same_but_for_rounding(a[:rows], b[:rows]) else ""
+        return Change("reshaped", None, f"{list(a.shape)} became {list(b.shape)}{kept}")
     if a.dtype == b.dtype and _equal(a, b):
         return Change("identical", 0.0)
     sums = _sums(a, b)
@@ -49,7 +51,7 @@ def classify(a: Tensor, b: Tensor) -> Change:
             return Change("permuted", relative, order)
     if sums.aa and a.is_floating_point() and b.is_floating_point() and (factor := _factor(a, b, sums)):
         return Change("scaled", relative, f"by {factor:.5g}")
-    return Change("changed", relative)
+    return Change("changed", relative, "" if sums.aa else "it was all zeros")
 
 
 def _name(dtype: torch.dtype) -> str:

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from innerproduct.compare.changes import Change, classify
-from innerproduct.compare.divergence import follow_outputs
+from innerproduct.compare.divergence import Record, earliest, follow_outputs
+from innerproduct.compare.isolating import config_effect
 from innerproduct.compare.stored import StoredTensors, align
 from innerproduct.files import read_json
 from innerproduct.probe.rounding import coarsest
@@ -19,10 +21,12 @@ from innerproduct.step import Result
 HARMLESS = ("identical", "cast")
 # How a checkpoint is stored, which the tensors' own dtypes tell better.
 STORAGE = BOOKKEEPING | {"dtype", "torch_dtype"}
+# Old checkpoints store masks and tables that are no weights. transformers makes them afresh, and does not save them.
+OLD_BUFFER = re.compile(r"(rotary_emb\.inv_freq|position_ids|\.(attn|attention)\.(masked_)?bias)$")
 IN_BLOCK = re.compile(r"(?:^|\.)(\d+)\.(.+)")
 
 
-def compare_models(a: Source, b: Source, records: list[str]) -> Result:
+def compare_models(a: Source, b: Source, records: list[str], prompt: str, device: str) -> Result:
     if not records:
         both = a.status == b.status == MEASURED
         return _by_numbers_alone(a, b, "they are different architectures" if both else "not both have weights here")
@@ -39,24 +43,31 @@ def compare_models(a: Source, b: Source, records: list[str]) -> Result:
         return _by_numbers_alone(a, b, second.get("skipped", "they are different architectures: most shapes differ"))
 
     changes = _changes(*stored, names)
-    real = {name for name, change in changes.items() if change.change not in HARMLESS}
+    copies = _copies_of_the_table(changes, first, second)
+    real = {name for name, change in changes.items() if change.change not in HARMLESS and name not in copies}
     config = _differences(first["config"], second["config"])
     roundings = [change.rounded_to for change in changes.values() if change.rounded_to and change.relative]
     if first["dtype"] != second["dtype"] or (roundings and first["dtype"] != "float32"):
         roundings += [getattr(torch, record["dtype"]) for record in (first, second)]
     outputs = follow_outputs(first, second, coarsest(*roundings) if roundings else None, real)
-    if not real and not config:
-        outputs["first_divergence"] = outputs["first_gap"] = None  # nothing but rounding is left to cause a gap
+    effect = config_effect(a, b, prompt, device) if config and roundings else outputs
+    config_matters = bool(config) and (effect is None or effect["first_divergence"] is not None)
+    candidates = [
+        *([outputs] if real or outputs["one_not_finite"] else []),  # or else only rounding or the config is left
+        *([effect or outputs] if config_matters else []),
+    ]
+    outputs |= earliest(candidates, first["order"])
 
     tensors = [_row(name, change) for name, change in changes.items()]
     modules = outputs.pop("modules")
     numbers = {
         "numbers_only": None,
         "counts": dict(Counter(change.change for change in changes.values()).most_common()),
-        "tensors_changed": len(real),
+        "copies": copies,
         "dtypes": [first["dtype"], second["dtype"]],
         **outputs,
         "config": config,
+        "config_untested": effect is None,
         "tokenizer": _differences(first["tokenizer"], second["tokenizer"], whole=True),
         "same_ids": first["tokenizer"]["ids of the prompt"] == second["tokenizer"]["ids of the prompt"],
         "tensors": tensors,
@@ -76,9 +87,34 @@ def _changes(a: StoredTensors, b: StoredTensors, names: dict[str, str]) -> dict[
     for name in sorted(a.shapes.keys() | names.keys(), key=_natural_order):
         if name in a.shapes and name in names:
             changes[name] = classify(a.read(name), b.read(names[name]))
-        else:
+        elif not OLD_BUFFER.search(name):
             changes[name] = Change("missing" if name in a.shapes else "added")
-    return changes
+    return changes | _misplaced(
+        a, b, {name: names[name] for name, one in changes.items() if one.change == "changed"}, changes
+    )
+
+
+def _misplaced(
+    a: StoredTensors, b: StoredTensors, changed: dict[str, str], changes: dict[str, Change]
+) -> dict[str, Change]:
+    """Changed tensors that hold another's values, as when two layers are swapped."""
+
+    def opening(tensors: StoredTensors, name: str) -> tuple[Any, ...]:
+        return (*tensors.shapes[name], *tensors.read(name).flatten()[:16].bfloat16().tolist())
+
+    known = {opening(a, name): name for name in changed}
+    suspects = {name: other for name in changed if (other := known.get(opening(b, changed[name]), name)) != name}
+    return {
+        name: replace(changes[name], detail=f"it holds the reference's {other}")
+        for name, other in suspects.items()
+        if classify(a.read(other), b.read(changed[name])).change in HARMLESS
+    }
+
+
+def _copies_of_the_table(changes: dict[str, Change], a: Record, b: Record) -> list[str]:
+    """A tied output layer may be stored or left out, and it is the same model."""
+    one_sided = [name for name, change in changes.items() if change.change in ("missing", "added")]
+    return [name for name in one_sided if name == a["tied_head"] == b["tied_head"]]
 
 
 def _natural_order(name: str) -> list[tuple[int, str]]:

@@ -31,6 +31,7 @@ def follow_outputs(a: Record, b: Record, precision: torch.dtype | None, suspects
     return {
         "first_divergence": parted,
         "first_gap": gaps.get(parted or ""),
+        "one_not_finite": parted is not None and _only_one_is_finite(first[parted], second.get(parted)),
         "logits_gap": gaps[LOGITS],
         "kl": _kl(first[LOGITS], second[LOGITS]),
         "top_a": a["top"],
@@ -40,12 +41,25 @@ def follow_outputs(a: Record, b: Record, precision: torch.dtype | None, suspects
     }
 
 
+def earliest(outcomes: list[Record], order: list[str]) -> Record:
+    """Of several divergences, the first in running order."""
+    none = {"first_divergence": None, "first_gap": None, "one_not_finite": False}
+    places = {name: place for place, name in enumerate(order)}
+    found = [outcome for outcome in outcomes if outcome["first_divergence"] in places]
+    first = min(found, key=lambda outcome: places[outcome["first_divergence"]], default=none)
+    return {key: first[key] for key in none}
+
+
+def _only_one_is_finite(a: Tensor, b: Tensor | None) -> bool:
+    return b is not None and a.shape == b.shape and not torch.equal(a.isfinite(), b.isfinite())
+
+
 def _gap(a: Tensor, b: Tensor | None) -> float | None:
     """‖b − a‖ / ‖a‖, as a mean over positions, since one position's vector can dwarf all the others.
 
     None where the two cannot be set side by side, or only one is finite.
     """
-    if b is None or a.shape != b.shape or not torch.equal(a.isfinite(), b.isfinite()):
+    if b is None or a.shape != b.shape or _only_one_is_finite(a, b):
         return None
     a, b = (tensor.double().nan_to_num(0, 0, 0) for tensor in (a, b))
     sizes = a.norm(dim=-1).where(a.any(-1), b.norm(dim=-1))

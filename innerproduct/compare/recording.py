@@ -51,6 +51,7 @@ def record_outputs(model: Model, source: Source, reference: Source, prompt: str)
         "top": plain(top_tokens(scores, Tokens(tokenizer, len(model.table), None))),
         "tokenizer": _tokenizer_facts(model, own),
         "config": _settings(model.module.config.to_dict()),
+        "tied_head": f"{anatomy.head.module}.weight" if torch.equal(model.read_out(ids).table, model.table) else None,
     }
 
 

@@ -122,7 +122,9 @@ class Planner:
         code = self.code.digest("compare/comparison.py", "engine/measuring.py")
         identity = [code, records, [(one.status, one.identity, one.architecture) for one in (a, b)]]
         arguments = {"a": asdict(a), "b": asdict(b), "records": records}
-        placing = {"needs": list(dict.fromkeys(records)), "memory_mb": OVERHEAD_MB + a.loaded_bytes // 1_000_000}
+        arguments |= {"prompt": self.config.inputs["prompt"], "device": self.machine["device"]}
+        memory = max(self._on_model(source, comparable)["memory_mb"] for source in (a, b))
+        placing = {"needs": list(dict.fromkeys(records)), "memory_mb": memory}
         entry = self._add("compare", "compare", f"compare {first} with {second}", identity, arguments, **placing)
         folder = f"comparisons/{folder_name(first)}/{folder_name(second)}"
         self.layout[folder].append(entry)

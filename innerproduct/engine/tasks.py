@@ -38,13 +38,13 @@ def record(source: Entry, reference: Entry, prompt: str, device: str, threads: i
     return record_outputs(model, Source(**source), Source(**reference), prompt)
 
 
-def compare(a: Entry, b: Entry, records: list[str]) -> Entry:
+def compare(a: Entry, b: Entry, records: list[str], prompt: str, device: str) -> Entry:
     from innerproduct.compare.comparison import compare_models
     from innerproduct.engine.measuring import entry_of
 
     if loading := sys.modules.get("innerproduct.probe.loading"):
         loading.release()
-    return entry_of(compare_models(Source(**a), Source(**b), records))
+    return entry_of(compare_models(Source(**a), Source(**b), records, prompt, device))
 
 
 def plot(**arguments: Any) -> Entry:

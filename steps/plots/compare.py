@@ -25,7 +25,7 @@ def heat_map(tensors: list[dict[str, Any]]) -> Figure:
     for tensor in tensors:
         row, block = parts.index(tensor["part"]), tensor["block"]
         sizes[row, block] = max(sizes[row, block], tensor["relative"] or 0)
-        if letter := LETTERS.get(tensor["change"]):
+        if letter := LETTERS.get(tensor["change"], "!" if tensor["relative"] is None else ""):
             backing = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
             axes.text(block, row, letter, ha="center", va="center", size=7, bbox=backing)
     smallest, largest = sizes[sizes > 0].min(initial=1), sizes.max() or 1
