@@ -59,6 +59,8 @@ def _explain(error: ValidationError) -> tuple[Place, str]:
     match error.validator:
         case "additionalProperties":
             key = next(key for key in value if key not in schema["properties"])
+            if re.match(r"\d{3}\b", str(key)):
+                return place, "holds a number that its commas split into parts. Put the number in quotes."
             return (*place, str(key)), f"is not a setting. {suggest(str(key), schema['properties'])}"
         case "required":
             return place, f"needs `{next(key for key in rule if key not in value)}:`. Add it."

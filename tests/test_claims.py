@@ -1,5 +1,6 @@
 """Judging published values."""
 
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from innerproduct.claims.ledger import judge
 from innerproduct.claims.printed import agrees
-from innerproduct.claims.reading import read_claims
+from innerproduct.claims.reading import check_claims_files, read_claims
 from innerproduct.errors import UserError
 from innerproduct.paths import PUBLISHED_CLAIMS
 
@@ -86,6 +87,9 @@ def judged(**claim):
         ({"model": "m", "inputs": {"words": ["unread"]}}, "reproduced", None),
         ({"model": "m", "published": "0.56"}, "differs", None),
         ({"model": "m", "published": "0.56", "allowance": "0.01", "because": "bfloat16"}, "reproduced", None),
+        ({"model": "m", "published": "0.560", "allowance": "3%", "because": "a share"}, "reproduced", None),
+        ({"model": "m", "published": "0.560", "allowance": "2%", "because": "a share"}, "differs", None),
+        ({"model": "m", "published": "56.0%", "allowance": "2%", "because": "points"}, "reproduced", None),
         ({"model": "absent"}, "not run", "absent is not in the config"),
         ({"repo": "lab/model", "revision": "b" * 40}, "not run", "it is about commit bbbbbbbbbbbb"),
         ({"model": "m", "dtype": "bfloat16"}, "not run", "it presumes bfloat16"),
@@ -124,11 +128,31 @@ def test_a_faulty_claim_is_an_error(claim, message):
     assert message in str(caught.value) and "claims.yaml" in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [("published: 1, inputs: {promt: Hi}", "Did you mean 'prompt'?"), ("published: 124,439,808", "number in quotes")],
+)
+def test_mistakes_that_are_found_before_any_work(fields, message):
+    Path("claims.yaml").write_text(f"claims: [{{model: m, number: dot.score, {fields}}}]")
+    with pytest.raises(UserError, match=message):
+        check_claims_files([Path("claims.yaml")], {"dot"}, {"prompt"})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_means_the_same(encoding):
+    clean = PUBLISHED_CLAIMS / "lesson-a-weights.yaml"
+    Path(clean.name).write_bytes(clean.read_text("utf-8").replace("\n", "\r\n").encode(encoding))
+    for one, other in zip(read_claims(Path(clean.name)), read_claims(clean), strict=True):
+        assert replace(one, origin="") == replace(other, origin="")
+
+
 def test_an_altered_value_differs_and_strict_fails_after_the_report_is_written(project, llama):
     text = (PUBLISHED_CLAIMS / "lesson-b-foundations.yaml").read_text()
-    project.write("altered.yaml", text.replace('"0.707"', "0.7070"))
+    absent = "  - {id: mine, model: tinny, number: dot.score, published: 1}\n"
+    project.write("altered.yaml", text.replace('"0.707"', "0.7070") + absent)
     settings = {"models": [{"name": "tiny", "path": str(llama)}], "claims": ["altered.yaml"], "published_claims": False}
-    assert "1 differs" in project.configure(**settings).run().stderr
+    said = project.configure(**settings).run().stderr
+    assert "1 differs" in said and "Not run: mine, because tinny is not in the config" in said
     assert [claim["id"] for claim in project.numbers["claims"] if claim["verdict"] == "differs"] == ["b/neuron/output"]
 
     project.configure(**settings, strict=True, report={"title": "Strict"})

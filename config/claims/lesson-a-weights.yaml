@@ -158,6 +158,6 @@ claims:
   - {id: a/flip/conv-outputs, number: 'flip.parts[part=conv.out_proj].count', published: "8"}
   - {id: a/flip/queries, number: 'flip.parts[part=self_attn.q_proj].count', published: "6"}
   - {id: a/flip/attention-outputs, number: 'flip.parts[part=self_attn.out_proj].count', published: "6"}
-  - {id: a/flip/kept, number: flip.kept_top, published: "11"}
-  - {id: a/flip/changed, number: flip.changed_top, published: "9"}
+  - {id: a/flip/kept, number: flip.kept_top, published: "11", allowance: "1", because: &close "in bfloat16 a close call can go the other way on other hardware"}
+  - {id: a/flip/changed, number: flip.changed_top, published: "9", allowance: "1", because: *close}
   - {id: a/flip/fell, number: flip.target_fell, published: "20"}

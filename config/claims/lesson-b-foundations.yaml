@@ -24,11 +24,8 @@ claims:
   - {id: b/operations/transpose, number: 'foundations.operations.operations[name=transpose].shares_storage', published: "yes"}
   - {id: b/operations/contiguous, number: 'foundations.operations.operations[name=contiguous].shares_storage', published: "no"}
   - {id: b/operations/lookup, number: 'foundations.operations.operations[name=lookup].flops', published: "0"}
-  - {id: b/operations/softmax, number: foundations.operations.softmax_row_sum, published: "1.000000"}
+  - {id: b/operations/softmax, number: foundations.operations.softmax_row_sum, published: "1.000000", where: "printed as 1, and judged to six places"}
   - {id: b/cosines/128, number: 'foundations.cosines.cases[d=128].std', published: "0.0884", allowance: "0.0108", because: &sampling "three standard errors of a spread taken from 300 pairs"}
   - {id: b/cosines/4096, number: 'foundations.cosines.cases[d=4096].std', published: "0.0156", allowance: "0.0019", because: *sampling}
-  - {id: b/cosines/128/rule, number: 'foundations.cosines.cases[d=128].expected', published: "0.0884"}
-  - {id: b/cosines/4096/rule, number: 'foundations.cosines.cases[d=4096].expected', published: "0.0156"}
   - {id: b/cosines/128/sample, number: 'foundations.cosines.cases[d=128].std', published: "0.0925", allowance: "0.0153", because: &two "three standard errors of the gap between two samples of 300 pairs"}
   - {id: b/scaling/128, number: 'foundations.scaling.cases[d=128].std', published: "11.3", allowance: "0.3", because: &scores "three standard errors of a spread taken from 8,000 scores"}
-  - {id: b/scaling/128/rule, number: 'foundations.scaling.cases[d=128].expected', published: "11.3"}

@@ -13,6 +13,7 @@ from innerproduct import typed_yaml
 from innerproduct.archive.contents import CONFIG
 from innerproduct.archive.opening import Archive
 from innerproduct.config import Entry
+from innerproduct.engine.terminal import RERUNNING
 from innerproduct.errors import UserError, listing, suggest
 from innerproduct.numbers import Numbers, parse_numbers
 from innerproduct.paths import ROOT
@@ -104,7 +105,7 @@ def _check_folder(entry: dict[str, Any], path: Path, archived: dict[str, Any]) -
 def _run(project: Path, workflow: Path) -> Numbers:
     command = [sys.executable, "-P", "-m", "snakemake", "--cores", "4", "--snakefile", str(workflow / "Snakefile")]
     own_code = {} if workflow == ROOT else {"PYTHONPATH": str(workflow)}
-    subprocess.run(command, cwd=project, env={**os.environ, **own_code}, stdout=sys.stderr, check=False)
+    subprocess.run(command, cwd=project, env={**os.environ, **own_code, RERUNNING: "1"}, stdout=sys.stderr, check=False)
     numbers = project / "results" / "numbers.json"
     if not numbers.is_file():
         raise UserError("the archive could not be measured again; the cause is shown above.")

@@ -2,7 +2,6 @@
 
 import base64
 import functools
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,15 @@ ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
 
 def judge_all(collected: str, files: list[str], reads: dict[str, list[str]], export: dict[str, Any]) -> dict[str, Any]:
     numbers = read_json(collected)["numbers"]
-    claims = [judge(claim, numbers, reads) for claim in read_all([Path(file) for file in files])]
+    claims, mistakes = [], []
+    for claim in read_all([Path(file) for file in files]):
+        try:
+            claims.append(judge(claim, numbers, reads))
+        except UserError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        more = [f"{len(mistakes) - 5:,} more claims have mistakes."] if len(mistakes) > 5 else []
+        raise UserError("\n".join(mistakes[:5] + more))
     verdicts = [claim["verdict"] for claim in claims]
     tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
     numbers |= {"tally": tally, "claims": claims}
@@ -34,17 +41,18 @@ def judge_all(collected: str, files: list[str], reads: dict[str, list[str]], exp
 
 def judge(claim: Claim, numbers: Numbers, reads: dict[str, list[str]]) -> dict[str, Any]:
     model, measured, reason = claim.subject, None, None
+    own = not claim.origin.startswith(str(PUBLISHED_CLAIMS))
     try:
         model = _model_for(claim, numbers) if claim.subject else None
         _check_inputs(claim, numbers["inputs"], reads)
         measured = _measured(claim, numbers["models"][model] if model else numbers)
-        allowance = read_number(claim.allowance).value if claim.allowance else Decimal(0)
+        allowance = read_number(claim.allowance) if claim.allowance else None
         holds = is_among(claim.published, measured) if claim.among else agrees(claim.published, measured, allowance)
         verdict = REPRODUCED if holds else DIFFERS
     except NoResult as why:
         verdict, reason = NOT_RUN, str(why)
     except UserError as error:
-        if not claim.origin.startswith(str(PUBLISHED_CLAIMS)):
+        if own:
             raise UserError(f"{claim.origin}: {error}") from None
         # The user cannot mend a shipped claim, so it must not cost them the report.
         verdict, reason = DIFFERS if isinstance(error, NoSuchItem) else NOT_RUN, str(error)
@@ -56,6 +64,7 @@ def judge(claim: Claim, numbers: Numbers, reads: dict[str, list[str]]) -> dict[s
         "verdict": verdict,
         "reason": reason,
         "source": claim.source,
+        "own": own,
         "where": claim.where,
         "number": claim.number + (f" + {claim.plus}" if claim.plus else ""),
         "allowance": claim.allowance,

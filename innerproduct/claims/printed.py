@@ -32,22 +32,28 @@ class Printed:
     half_step: Decimal  # half of the last printed place
     unit: Decimal
 
-    def covers(self, measured: float, allowance: Decimal = Decimal(0)) -> bool:
+    def covers(self, measured: float, allowance: "Printed | None") -> bool:
         """Both ends count. repr gives a float's shortest decimal: 0.545, not 0.54500000000000004."""
         with localcontext(prec=400):
-            return abs(Decimal(repr(measured)) - self.value) <= self.half_step + allowance
+            return abs(Decimal(repr(measured)) - self.value) <= self.half_step + self._margin(allowance)
+
+    def _margin(self, allowance: "Printed | None") -> Decimal:
+        """A percentage is points of a value that is itself one, and a share of any other."""
+        if allowance is None:
+            return Decimal(0)
+        return allowance.value * (abs(self.value) if allowance.unit == UNITS["%"] != self.unit else 1)
 
 
 def read_number(text: str) -> Printed:
     match = NUMBER.fullmatch(text.strip().replace("−", "-").replace("\u00a0", " ").replace("\u202f", " "))
     if match is None or match["unit"] not in UNITS or re.match(r"[+-]?0,", match["digits"]):
-        raise UserError(f"{text!r} is not a printed number. Write one such as 0.55, 65,536, 95.2% or 268 MB.")
+        raise UserError(f'{text!r} is not a printed number. Write one such as 0.55, "65,536", 95.2% or 268 MB.')
     digits, unit = Decimal(re.sub(r"[,_\s]", "", match["digits"])), UNITS[match["unit"]]
     with localcontext(prec=400):
         return Printed(digits * unit, Decimal(5).scaleb(int(digits.as_tuple().exponent) - 1) * unit, unit)
 
 
-def agrees(published: Any, measured: Any, allowance: Decimal = Decimal(0)) -> bool:
+def agrees(published: Any, measured: Any, allowance: Printed | None = None) -> bool:
     """`published` is text, or a list of it. What was measured decides how it is read."""
     if isinstance(measured, dict):
         raise UserError(f"its number holds several values. Add one of: {', '.join(measured)}.")

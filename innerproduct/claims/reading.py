@@ -68,9 +68,11 @@ def read_all(files: list[Path]) -> list[Claim]:
     return list(claims.values())
 
 
-def check_claims_files(files: list[Path], steps: set[str]) -> None:
+def check_claims_files(files: list[Path], steps: set[str], inputs: set[str]) -> None:
     """As much as can be checked before anything is measured."""
     for claim in read_all(files):
+        for name in claim.inputs.keys() - inputs:
+            raise UserError(f"{claim.origin}: no step reads an input {name!r}. {suggest(name, inputs)}")
         first, known = (
             split_path(claim.number)[0]["key"] or "",
             steps | {"status", "source"} if claim.subject else ROOTS,

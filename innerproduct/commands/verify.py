@@ -38,9 +38,9 @@ def verify(
         device = device or numbers["provenance"]["device"]
         outcome = measure_again(opened, Path(folder).absolute(), _model_paths(model_path), trust_archive, device)
     _show_environment(described, numbers, outcome.numbers)
-    for name, reason in outcome.left_out.items():
-        print(visible(f"Not re-run: the model {name}, because {reason}."))
-    return _show_numbers(numbers, outcome.numbers)
+    if keep:
+        print(f"The new run is in {keep}.")
+    return _show_numbers(numbers, outcome.numbers, outcome.left_out)
 
 
 def _model_paths(typed: list[str]) -> dict[str, Path]:
@@ -62,8 +62,10 @@ def _show_environment(described: dict[str, Any], old: Numbers, new: Numbers) -> 
         print(visible(change))
 
 
-def _show_numbers(old: Numbers, new: Numbers) -> int:
+def _show_numbers(old: Numbers, new: Numbers, left_out: dict[str, str]) -> int:
     outcome = sort_numbers(old, new)
+    for name, reason in left_out.items():
+        print(visible(f"Not re-run: the model {name}, because {reason}."))
     if outcome.steps_not_run:
         steps = listing(sorted(outcome.steps_not_run))
         print(visible(f"Not re-run: the steps {steps}, whose code is only in the archive; pass --trust-archive."))
@@ -73,5 +75,7 @@ def _show_numbers(old: Numbers, new: Numbers) -> int:
         if len(rows) > SHOWN[verdict]:
             print(f"{verdict}: {len(rows) - SHOWN[verdict]:,} more")
     rounding, different = len(outcome.rounding), len(outcome.different)
+    if left_out:
+        print(f"These counts leave out {len(left_out)} of the archive's {len(old['models'])} models:")
     print(f"{outcome.identical:,} identical, {rounding:,} within rounding, {different:,} different")
     return 1 if outcome.different else 0

@@ -40,6 +40,11 @@ def publish(key: str, numbers: str, layout: dict[str, list[str]], settings: dict
         "files": hashes,
         "tally": tally_sentence(stored["tally"]),
         "differing": [_difference(claim) for claim in differing],
+        "not_run": [
+            f"{one['id']}, because {one['reason']}"
+            for one in stored["claims"]
+            if one["own"] and one["verdict"] == "not run"
+        ],
         "failed": failed,
         "passes": not failed and not (differing and settings["strict"]),
     }

@@ -1,6 +1,7 @@
 """What a run prints: a line for each job, then where the report is, or what the user must mend."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ from innerproduct.text import shortened, visible
 # Snakemake's account of each job, in cache paths that tell a reader nothing. Its log file still has them.
 CHATTER_EVENTS = {"job_info", "group_info", "job_finished", "progress", "resources_info", "workflow_started"}
 CHATTER = ("Select jobs", "Execute ", "Using shell", "Assuming unrestricted", "host: ", "Group jobs: ", "Complete log")
+# Set by `verify`, whose run judges no claims and is then thrown away.
+RERUNNING = "INNERPRODUCT_RERUNNING"
 
 
 def say(text: str) -> None:
@@ -28,8 +31,11 @@ def say_outcome() -> None:
         say(f"Error: {line}")
     if receipt.get("failed"):
         say(f"The report shows what failed, and the next run tries it again. Details are in {CACHE / 'logs'}.")
-    for line in receipt.get("differing", [])[:10]:
-        say(f"Differs: {shortened(line, 200)}")
+    if os.environ.get(RERUNNING):
+        return
+    for lead, key in (("Not run", "not_run"), ("Differs", "differing")):
+        for line in receipt.get(key, [])[:10]:
+            say(f"{lead}: {shortened(line, 200)}")
     say(f"Report: {(RESULTS / 'report.html').absolute()} (and report.pdf)\nClaims: {receipt.get('tally')}")
 
 
