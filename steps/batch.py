@@ -24,6 +24,7 @@ def measure(model: Model, prompt: str, other_prompt: str) -> Result:
 
     numbers = {
         "matrix": anatomy.name_of(seen.operation, seen.piece),
+        "expert": anatomy.feed_forward().router is not None,
         "x_shape": x.shape,
         "y_shape": y.shape,
         "flat_shape": y.flatten(0, 1).shape,

@@ -28,7 +28,6 @@ def measure(model: Model, sentences: list[str]) -> Result:
         "centred": centred,
         "lowest": closeness[apart].min(),
         "highest": closeness[apart].max(),
-        "nearest": closeness.where(apart, -2).argmax(1) if closeness.isfinite().all() else None,
     }
     table = [
         {"a": a, "b": b, "closeness": closeness[i, j], "centred": centred[i, j]}

@@ -28,7 +28,6 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "after": after,
         "score": out.scores[word.id],
         **out.check(in_dtype[None], only).numbers(),
-        "largest_term": products[products.abs().argmax()],
         "running_sum": running,
     }
     return Result(numbers, {"terms": terms})

@@ -1,8 +1,9 @@
 """Each square matrix read the wrong way round, one at a time: no error, and another answer."""
 
 import math
+from typing import Any
 
-from innerproduct.probe.flips import flip_alone, flip_each, square_matrices
+from innerproduct.probe.flips import count_unreached_squares, flip_alone, flip_each, square_matrices
 from innerproduct.probe.model import Model
 from innerproduct.probe.readout import best_first, top_tokens
 from innerproduct.step import DoesNotApply, Result
@@ -19,7 +20,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
 
     first = next((square for square in squares if anatomy.block_of(square.operation.module) is not None), squares[0])
     after = flip_alone(model, ids, first)
-    outcomes = {}
+    outcomes: dict[str, dict[str, Any]] = {}
     for square, scores, unflipped in [
         (first, after, stored),
         *flip_each(model, ids, [s for s in squares if s != first]),
@@ -44,6 +45,8 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "kept_top": kept,
         "changed_top": len(flips) - kept,
         "target_fell": sum(bool(flip["target_fell"]) for flip in flips),
+        "not_finite": sum(math.isnan(flip["log_ratio"]) for flip in flips),
+        "unreached": count_unreached_squares(anatomy),
         "target_probability": stored.float().softmax(0)[wanted],
         "parts": [{"part": part, "count": parts.count(part)} for part in dict.fromkeys(parts)],
         "first": {**outcomes[first.name], "before": before, "after": top_tokens(after, model.tokens)},

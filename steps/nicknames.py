@@ -29,10 +29,18 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
                 "rival": rival,
                 "rival_closeness": others[rival],
                 "others": list(others.values()),
-                "own_is_nearest": own > others[rival],
+                "own_is_nearest": own > others[rival] if row.isfinite().all() else None,
                 "neighbours": model.tokens.pieces([token for token, _ in around]),
             }
         )
-    holding = sum(bool(row["own_is_nearest"]) for row in rows)
-    numbers = {"nicknames": rows, "names": names, "holding": holding, "count": len(rows)}
-    return Result({**numbers, "holds_for_some_only": 0 < holding < len(rows)}, {"nicknames": rows})
+    outcomes = [row["own_is_nearest"] for row in rows]
+    numbers = {
+        "nicknames": rows,
+        "names": names,
+        "count": len(rows),
+        "holding": outcomes.count(True),
+        "undefined": outcomes.count(None),
+        "holds_for_some_only": True in outcomes and False in outcomes,
+        "unknown": [word.text for word in short + full if word.unknown],
+    }
+    return Result(numbers, {"nicknames": rows})

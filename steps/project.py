@@ -13,11 +13,12 @@ from innerproduct.step import Result
 def measure(model: Model, prompt: str) -> Result:
     ids = model.tokens.encode(prompt, "prompt")
     anatomy = model.anatomy(ids)
-    operations, checks = {}, dict[str, list[Agreement]]()
+    operations, checks, bare = {}, dict[str, list[Agreement]](), set()
 
     def check(product: Product) -> None:
         name = anatomy.name_of(product.operation, product.piece)
         operations[name] = product.operation
+        bare.update([] if product.whole_layer else [name])
         checks.setdefault(name, []).append(check_product(product.y, product.x, product.weight, product.bias))
 
     model.watch([ids], check)
@@ -37,6 +38,7 @@ def measure(model: Model, prompt: str) -> Result:
         "different": [row["matrix"] for row in table if row["verdict"] == DIFFERENT],
         "with_bias": sum(bool(row["bias"]) for row in table),
         "stored_in_out": sum(seen.stored_in_out for seen in operations.values()),
+        "outside_layers": len(bare),
         "gap": overall.gap,
         "share_of_bound": overall.share_of_bound,
         "unchecked": unreached_experts(anatomy),

@@ -17,6 +17,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "doubled_bos": ids[:2] == [bos, bos],
         "target_pieces": word.pieces,
         "target_scored": word.pieces[word.first],
+        "target_after_space": word.after_space,
         "target_unknown": word.unknown,
         "rows": len(model.table),
         "spare_rows": (~model.tokens.in_use).sum(),

@@ -28,7 +28,7 @@ def test_real_models_give_the_reference_numbers(default, tmp_path):
 
 def test_no_claim_differs_and_only_those_about_absent_weights_are_not_run(default):
     numbers = default.numbers
-    assert numbers["tally"]["differs"] == 0 and numbers["tally"]["reproduced"] >= 120
+    assert numbers["tally"]["differs"] == 0 and numbers["tally"]["reproduced"] >= 117
     lfm2 = numbers["models"]["lfm2.5-230m"]
     waiting = {claim["reason"] for claim in numbers["claims"] if claim["verdict"] == "not run"}
     if lfm2["status"] == "measured":
@@ -44,7 +44,7 @@ def test_sentences_follow_the_numbers(default):
     prose = default.prose
     assert "the target does not win. It has 9.4% against 26.2% for ␣the in smollm2;" in prose
     assert re.search(r"do not lower the target's probability: [^.]*19 of 60 in smollm2\.", prose)
-    assert "In gpt2, the raw cosines do not separate the two senses" in prose
+    assert "In gpt2, the cosines do not separate the two senses, with or without the mean" in prose
     assert "stored [in, out], and checked as x @ W, plus any bias: 48 in gpt2." in prose
     assert re.search(r"smollm2-instruct, the target comes first", prose)
     assert not re.search(r"smollm2[^.]*, every flip lowers", prose)

@@ -188,4 +188,6 @@ def test_flips_equal_transposing_one_matrix_at_a_time(case):
         return
     measured = {one["matrix"]: one["target_probability"] for one in flip["flips"]}
     assert measured == approx({name: float(one.softmax(0)[case.target]) for name, one in expected.items()}, rel=1e-3)
+    squares = [one for one in case.matrices().values() if one.shape[-1] == one.shape[-2]]
+    assert flip["square"] + flip["unreached"] == sum(len(one) if one.ndim == 3 else 1 for one in squares)
     assert flip["kept_top"] == sum(one.argmax() == case.logits.argmax() for one in expected.values())

@@ -39,6 +39,15 @@ def test_a_word_of_several_tokens(llama):
     assert pair["closeness"] == pytest.approx(float(mean @ other / mean.norm() / other.norm()), abs=1e-6)
 
 
+def test_a_space_that_the_model_would_write_first_is_kept_and_flagged(llama):
+    tokenize = measure("tokenize", source_of(llama), target=" 4")
+    assert (tokenize["target_pieces"], tokenize["target_scored"]) == ([" ", "4"], "4") and tokenize[
+        "target_after_space"
+    ]
+    assert sentencepiece("4").word(" 4", "target").after_space
+    assert not sentencepiece("▁Paris").word(" Paris", "target").after_space
+
+
 def test_bos_is_recorded_and_a_doubled_one_flagged(llama, tmp_path):
     adding = source_of(tiny.save(tmp_path / "bos", bos=True))
     outcomes = [measure("tokenize", one, prompt=text) for one in (source_of(llama), adding) for text in ("a", "<s>a")]

@@ -41,4 +41,5 @@ def random_pair_cosines(model: Model, pairs: int) -> Tensor:
     second = (first + torch.randint(1, len(usable), (pairs,), generator=generator)) % len(usable)
     # In float64, so that another processor puts each cosine in the same bar of a histogram.
     chunks = usable[torch.stack([first, second])].split(500, dim=1)
-    return torch.cat([torch.cosine_similarity(*model.table[ids].cpu().double(), eps=0) for ids in chunks])
+    rows = (model.table[ids].cpu().double() for ids in chunks)
+    return torch.cat([torch.cosine_similarity(a, b, eps=0) for a, b in rows])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from innerproduct.probe.anatomy import Anatomy
+from innerproduct.probe.inventory import unreached_experts
 from innerproduct.probe.model import Model
 from innerproduct.probe.operations import Operation
 from innerproduct.probe.products import layer_matrix
@@ -33,6 +34,13 @@ def square_matrices(anatomy: Anatomy) -> list[Square]:
             for piece in range(operation.pieces) if operation.piece is None else [operation.piece]:
                 found.setdefault((operation.name, piece), Square(anatomy.name_of(operation, piece), operation, piece))
     return list(found.values())
+
+
+def count_unreached_squares(anatomy: Anatomy) -> int:
+    """Square experts that no token of the prompt used, so that a flip could change nothing."""
+    shapes = {name.removesuffix(".weight"): parameter.shape for name, parameter in anatomy.model.named_parameters()}
+    unreached = (shapes[name.partition("[")[0]] for name in unreached_experts(anatomy))
+    return sum(shape[-1] == shape[-2] for shape in unreached)
 
 
 def flip_alone(model: Model, prompt: list[int], square: Square) -> Tensor:

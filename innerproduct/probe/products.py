@@ -23,6 +23,7 @@ class Product:
     weight: Tensor  # [out, in], however it is stored
     bias: Tensor | None
     y: Tensor  # [..., out]
+    whole_layer: bool = False  # x and y are a layer's own input and output, not just an operator's
 
 
 class SeenEnough(Exception):
@@ -56,7 +57,7 @@ def watching(model: torch.nn.Module, ids: Tensor, on_product: Callable[[Product]
             # A layer that multiplied nothing at all has broken its promise too.
             promised = Operation(WEIGHT, name, f"{name}.weight", inputs=weight.shape[1], outputs=len(weight))
             own = [one.operation for one in products if model.get_parameter(one.operation.name) is layer.weight]
-            products = [Product([*own, promised][0], 0, x, weight, layer.bias, y)]
+            products = [Product([*own, promised][0], 0, x, weight, layer.bias, y, whole_layer=True)]
         with _disable_current_modes():
             for product in products:
                 on_product(product)

@@ -18,6 +18,7 @@ class Word:
     ids: list[int]
     pieces: list[str]
     unknown: bool  # the tokenizer fell back on its "unknown" token
+    after_space: bool  # a model would write its leading space as a token of its own
 
     @property
     def first(self) -> int:
@@ -46,11 +47,14 @@ class Tokens:
         if self.text(*ids) != text:
             # SentencePiece puts a space of its own before any text. After another token it does not.
             ids = next((after for after in map(self._after(text), ("\n", "a")) if self.text(*after) == text), ids)
-        if len(ids) > 1 and not self.text(ids[0]).strip() and (len(ids) == 2 or self.text(*ids) != text):
-            ids = ids[1:] if text.strip() else ids
+        bare_space = len(ids) > 1 and bool(text.strip()) and not self.text(ids[0]).strip()
+        after_space = bare_space and self.text(*ids) == text
+        marks_a_word = len(ids) == 2 and self.tokenizer.convert_ids_to_tokens(ids[0]) == SENTENCEPIECE_SPACE
+        if bare_space and (marks_a_word or not after_space):
+            ids = ids[1:]
         self._checked(ids, text, setting)
         unknown = self.tokenizer.unk_token_id in ids and str(self.tokenizer.unk_token) not in text
-        return Word(text, ids, self.pieces(ids), unknown)
+        return Word(text, ids, self.pieces(ids), unknown, after_space)
 
     def text(self, *ids: int) -> str:
         """With the leading space that SentencePiece drops when it decodes."""

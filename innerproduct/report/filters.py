@@ -61,7 +61,7 @@ def scaled(value: float | None, unit: str = "") -> str:
     """With a decimal prefix: 68.72 GFLOP, 268.44 MB."""
     if value is None:
         return "not counted"
-    power = min((len(str(int(abs(value)))) - 1) // 3, 6)
+    power = min((len(str(int(float(f"{abs(value):.5g}")))) - 1) // 3, 6)
     number = f"{value / 1000**power:,.2f}" if power else f"{value:.0f}"
     return f"{number} {' kMGTPE'[power].strip()}{unit}".strip()
 

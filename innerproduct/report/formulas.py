@@ -13,6 +13,9 @@ def to_mathml(formulas: list[tuple[str, bool]]) -> dict[tuple[str, bool], str]:
     try:
         page = typst.compile(source.encode(), format="html", ignore_system_fonts=True) if formulas else b""
     except typst.TypstError as error:
-        raise UserError(f"a formula in a template is not valid Typst: {error}. Write a dollar sign as \\$.") from None
+        for formula in formulas if len(formulas) > 1 else []:
+            to_mathml([formula])  # to name the one at fault
+        mend = "Formulas are in Typst's syntax, not LaTeX's. Write a dollar sign as \\$."
+        raise UserError(f"the formula {source[:80]} in a template is not valid: {error}. {mend}") from None
     assert isinstance(page, bytes)
     return dict(zip(formulas, re.findall(r"<math\b.*?</math>", page.decode(), re.DOTALL), strict=True))

@@ -42,7 +42,8 @@ def text_of(nodes: list[Node]) -> str:
 class Parser:
     def __init__(self) -> None:
         self._held: list[Node] = []
-        self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table").use(dollarmath_plugin)
+        self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+        self._markdown.use(dollarmath_plugin, allow_space=False, allow_digits=False)  # "$5 or $10" is text
 
     def hold(self, node: Node) -> Markup:
         self._held.append(node)
@@ -78,6 +79,8 @@ class Parser:
             if PLACEHOLDER.search(source.content):
                 raise UserError("a template puts a value inside a formula. Close the $ before it, and open another.")
             return [Node("math", text=source.content.strip(), block=kind != "math_inline")]
+        if kind == "image":
+            raise UserError(f"a template holds the image {source.attrs['src']}. Figures come from plots: use `figure`.")
         if kind == "table":
             return [self._table(source)]
         return self._container(source, self._convert_all(source))
@@ -95,6 +98,8 @@ class Parser:
         if kind in ("bullet_list", "ordered_list"):
             return [Node("list", children, ordered=kind == "ordered_list")]
         if kind == "link":
+            if text_of(children).startswith("^"):
+                raise UserError(f"a template holds the footnote [{text_of(children)}]. There are none: use `note`.")
             scheme, _, name = str(source.attrs["href"]).partition(":")
             if scheme == "term":
                 return [Node("term", children, name=name.replace("%20", " ") or text_of(children).lower())]
