@@ -1,6 +1,8 @@
 """Load a checkpoint whole, or refuse. One model is held at a time."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -32,6 +34,8 @@ def release() -> None:
     if _held:
         _held.clear()
         gc.collect()
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL("libc.so.6").malloc_trim(0)  # or the freed weights stay with the process, model after model
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()
 
