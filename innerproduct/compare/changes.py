@@ -106,8 +106,10 @@ def _factor(a: Tensor, b: Tensor, sums: _Sums) -> float | None:
 def _reordering(a: Tensor, b: Tensor) -> str | None:
     """Rows first, then columns, then for a stack of matrices the rows within each."""
     last = a.ndim - 1
+    roundings = dict.fromkeys([coarsest(a.dtype, b.dtype), *NARROW]) if a.is_floating_point() else [a.dtype]
+    possible = [dtype for dtype in roundings if _same_bit_total(a, b, dtype)]
     for axis in dict.fromkeys([0, last, max(last - 1, 0)]):
-        for dtype in dict.fromkeys([coarsest(a.dtype, b.dtype), *NARROW]) if a.is_floating_point() else [a.dtype]:
+        for dtype in possible:
             first, second = _fingerprints(a, axis, dtype), _fingerprints(b, axis, dtype)
             if not torch.equal(first, second) and torch.equal(first.sort().values, second.sort().values):
                 what = "values" if a.ndim == 1 else "columns" if axis == last else "rows"
@@ -119,6 +121,16 @@ def _reordering(a: Tensor, b: Tensor) -> str | None:
     return None
 
 
+def _same_bit_total(a: Tensor, b: Tensor, dtype: torch.dtype) -> bool:
+    """A quick test that any reordering passes."""
+    differences = (_bits(x, dtype) - _bits(y, dtype) for x, y in _chunks(a, b))
+    return sum(int(difference.sum(dtype=torch.int32)) for difference in differences) % 2**32 == 0
+
+
+def _bits(values: Tensor, dtype: torch.dtype) -> Tensor:
+    return (values.to(dtype).float() + 0.0).contiguous().view(torch.int32)  # adding 0 turns -0 into 0
+
+
 def _fingerprints(tensor: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
     """A 64-bit hash of each slice along the axis. Integer sums wrap round exactly, whatever their order."""
     slices = tensor.movedim(axis, 0)
@@ -126,8 +138,7 @@ def _fingerprints(tensor: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
     mixers = torch.randint(2**62, (size,), generator=torch.Generator().manual_seed(0)) * 2 + 1
     hashes = []
     for chunk in slices.split(max(CHUNK_VALUES // size, 1)):
-        bits = (chunk.to(dtype).float() + 0.0).reshape(len(chunk), size).contiguous().view(torch.int32)
-        hashes.append((bits.long() * mixers).sum(1))
+        hashes.append((_bits(chunk, dtype).reshape(len(chunk), size).long() * mixers).sum(1))
     return torch.cat(hashes)
 
 
