@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.timing import SMOLLM2, SNAKEMAKE, Cost, build, cost_of, heading, median, row, target
+from benchmarks.timing import SMOLLM2, SNAKEMAKE, Cost, build, cost_of, heading, in_turn, row, target
 from innerproduct.paths import DEFAULT_CONFIG, ROOT
 
 BARE_LOAD = (
@@ -29,31 +29,39 @@ def inside(*arguments: str) -> list[str]:
 def targets(work: Path) -> None:
     default = work / "default"
     whole = build(default)  # also downloads the weights, if need be
-    bare = median(lambda _: cost_of(sys.executable, "-c", BARE_LOAD, folder=work), 5).seconds
-    heading(f"Targets (L = {bare:.1f} s)", "Case", "Measured", "At most", "Met", "Detail")
-
-    one = median(lambda repeat: build(work / f"one{repeat}", models=[SMOLLM2]), 3)
-    target("One model, empty cache", one.seconds / bare, 3, "L", f"{one.seconds:.1f} s")
     weighted = [entry for entry in yaml.safe_load(DEFAULT_CONFIG.read_text())["models"] if "architecture" not in entry]
-    three = median(lambda repeat: build(work / f"three{repeat}", models=weighted, compare=[]), 3)
-    further = (three.seconds - one.seconds) / (len(weighted) - 1)
-    target("Each further model", further / bare, 1, "L", f"{further:.1f} s")
-
-    start = median(lambda _: cost_of(SNAKEMAKE, "--version", folder=work), 7).seconds
-    for case, folder in (("one model", work / "one0"), ("default config", default)):
-        idle = median(lambda _, folder=folder: build(folder), 7).seconds  # type: ignore[misc]
-        target(f"Nothing changed, {case}", idle / start, 1.6, "×", f"{idle:.2f} s against {start:.2f} s")
-
-    (work / "torch.py").write_text("raise SystemExit('torch was imported')")
+    (work / "unimportable").mkdir()
+    (work / "unimportable" / "torch.py").write_text("raise SystemExit('torch was imported')")
     (default / "templates" / "chapters").mkdir(parents=True)
     chapter = (ROOT / "templates" / "chapters" / "review.md").read_text()
 
     def edit_template(repeat: int) -> Cost:
         (default / "templates" / "chapters" / "review.md").write_text(f"{chapter}\nEdit {repeat}.\n")
-        return build(default, {"PYTHONPATH": str(work)})
+        return build(default, {"PYTHONPATH": str(work / "unimportable")})
 
-    edited = median(edit_template, 3).seconds
-    target("A template edited, default config", edited / bare, 1, "L", f"{edited:.1f} s, with torch unimportable")
+    load, one, three, edited = in_turn(
+        5,
+        lambda _: cost_of(sys.executable, "-c", BARE_LOAD, folder=work),
+        lambda repeat: build(work / f"one{repeat}", models=[SMOLLM2]),
+        lambda repeat: build(work / f"three{repeat}", models=weighted, compare=[]),
+        edit_template,
+    )
+    start, *idle = in_turn(
+        9,
+        lambda _: cost_of(SNAKEMAKE, "--version", folder=work),
+        lambda _: build(work / "one0"),
+        lambda _: build(default),
+    )
+
+    bare, further = load.seconds, (three.seconds - one.seconds) / (len(weighted) - 1)
+    heading(f"Targets (L = {bare:.1f} s)", "Case", "Measured", "At most", "Met", "Detail")
+    target("One model, empty cache", one.seconds / bare, 3, "L", f"{one.seconds:.1f} s")
+    target("Each further model", further / bare, 1, "L", f"{further:.1f} s")
+    for case, cost in zip(("one model", "default config"), idle, strict=True):
+        detail = f"{cost.seconds:.2f} s against {start.seconds:.2f} s"
+        target(f"Nothing changed, {case}", cost.seconds / start.seconds, 1.6, "×", detail)
+    detail = f"{edited.seconds:.1f} s, with torch unimportable"
+    target("A template edited, default config", edited.seconds / bare, 1, "L", detail)
 
     share, detail = inside("flips")
     target("The flip sweep, in bfloat16", float(share), 0.1, "×", detail)

@@ -51,9 +51,13 @@ def build(folder: Path, environment: dict[str, str] | None = None, **settings: A
     )
 
 
-def median(measure: Callable[[int], Cost], repeats: int) -> Cost:
-    costs = [measure(repeat) for repeat in range(repeats)]
-    return Cost(statistics.median(one.seconds for one in costs), max(one.peak_gb for one in costs))
+def in_turn(repeats: int, *cases: Callable[[int], Cost]) -> list[Cost]:
+    """Each case's median time and highest peak. They take turns, so a machine's slow spell falls on all alike."""
+    rounds = [[case(repeat) for case in cases] for repeat in range(repeats)]
+    return [
+        Cost(statistics.median(one.seconds for one in costs), max(one.peak_gb for one in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
 
 
 def row(*cells: Any) -> None:
