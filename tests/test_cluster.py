@@ -25,7 +25,8 @@ def test_a_cluster_gives_the_same_numbers_and_loads_a_model_once(project, hub, l
     models = [{"name": "hub", "repo": "lab/model"}, {"name": "tiny", "path": str(llama)}]
     project.configure(models=models, compare=[["hub", "tiny"]])
     local = project.copy_to(tmp_path / "local")
-    shutil.rmtree(project.results / ".cache" / "work")
+    for step in ("work", "loop"):
+        shutil.rmtree(project.results / ".cache" / step)
     project.write("submit", SUBMIT)
     executor = ("--executor", "cluster-generic", "--jobs", "2", "--seconds-between-status-checks", "1")
     project.run(*executor, "--cluster-generic-submit-cmd", "sh submit {threads} {resources.mem_mb}")

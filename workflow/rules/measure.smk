@@ -13,7 +13,7 @@ for step in RUN.steps.values():
             RUN.log(step.name),
         priority: RUN.fact(step.name, "priority")
         group:
-            RUN.fact(step.name, "group")
+            None if step.is_foundation else RUN.fact(step.name, "group")
         localrule: step.is_foundation
         threads: 1 if step.is_foundation else RUN.threads
         resources:
