@@ -9,7 +9,6 @@
 #set page(paper: "a4", margin: (x: 2.2cm, y: 2.2cm))
 #set text(font: ("Libertinus Serif", sans), size: 10.5pt, lang: "en", ligatures: false)
 #set par(leading: 0.62em, spacing: 1em)
-#set heading(numbering: (..place) => if place.pos().len() < 3 { numbering("1.1", ..place) })
 #show heading: set text(font: sans)
 #show heading: set block(above: 1.7em, below: 0.9em)
 #show heading.where(level: 1): set text(size: 15pt)
@@ -44,7 +43,7 @@
     if node.address.starts-with("#") { body } else { link(node.address, text(fill: roles.finding, body)) }
   }
   else if kind == "math" { math.equation(block: node.block, eval(node.text, mode: "math").body) }
-  else if kind == "heading" { heading(level: node.level, draw(node.children)) }
+  else if kind == "heading" { heading(level: node.level, numbering: if node.level < 3 { "1.1" }, draw(node.children)) }
   else if kind == "list" { (if node.ordered { enum } else { list })(..node.children.map(item => draw(item.children))) }
   else if kind == "listing" {
     show raw: set text(size: 6.3pt)
@@ -120,7 +119,7 @@
 #{
   show outline.entry.where(level: 1): set text(weight: "bold")
   set text(size: 9.5pt)
-  heading(outlined: false, numbering: none)[Contents]
+  heading(outlined: false)[Contents]
   outline(title: none, depth: 2)
 }
 #pagebreak()
