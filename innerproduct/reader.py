@@ -10,6 +10,7 @@ from innerproduct.engine.device import choose_device
 from innerproduct.errors import UserError, suggest
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import MEASURED, Source
+from innerproduct.text import dtype_name
 
 
 def load_for_reader() -> tuple[Any, Any]:
@@ -22,7 +23,7 @@ def load_for_reader() -> tuple[Any, Any]:
     except UserError as error:
         raise SystemExit(f"Error: {error}") from None
     origin = f"{source.repo} at {source.commit}" if source.commit else source.folder
-    print(f"Loaded {source.name}: {origin}, {str(model.dtype).removeprefix('torch.')}", file=sys.stderr)
+    print(f"Loaded {source.name}: {origin}, {dtype_name(model.dtype)}", file=sys.stderr)
     return model.tokenizer, model.module
 
 

@@ -27,9 +27,9 @@ def _visible_character(character: str, drawable: Container[int] | None) -> str:
     return character
 
 
-def visible_token(text: str, drawable: Container[int] | None = None) -> str:
+def visible_token(text: str) -> str:
     """In a token every space counts, so each one is drawn."""
-    return visible(text, drawable).replace(" ", SPACE) if text else "∅"
+    return visible(text).replace(" ", SPACE) if text else "∅"
 
 
 def shortened(text: str, most: int) -> str:
@@ -40,3 +40,7 @@ def spreadsheet_safe(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
     shown = visible(text)
     return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
+
+
+def dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")

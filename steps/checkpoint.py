@@ -2,6 +2,7 @@
 
 from innerproduct.probe.model import Model
 from innerproduct.step import Result
+from innerproduct.text import dtype_name
 
 
 def measure(model: Model) -> Result:
@@ -11,7 +12,7 @@ def measure(model: Model) -> Result:
     zero_rows = ((model.row_lengths == 0).cpu() & model.tokens.in_use).nonzero()[:, 0].tolist()
     numbers = {
         "class": type(model.module).__name__,
-        "dtype": str(model.dtype).removeprefix("torch."),
+        "dtype": dtype_name(model.dtype),
         **model.provenance,
         "not_finite": not_finite,
         "zero_rows": len(zero_rows),

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from innerproduct.probe.rounding import CHUNK_VALUES, coarsest
+from innerproduct.text import dtype_name
 
 NARROW = (torch.bfloat16, torch.float16)
 
@@ -40,7 +41,8 @@ def classify(a: Tensor, b: Tensor) -> Change:
     sums = _sums(a, b)
     relative = math.sqrt(sums.gap / sums.aa) if sums.aa else None
     if rounded_to := _same_but_for_rounding(a, b):
-        how = f"{_name(a.dtype)} to {_name(b.dtype)}" if a.dtype != b.dtype else f"rounded through {_name(rounded_to)}"
+        before, after, through = map(dtype_name, (a.dtype, b.dtype, rounded_to))
+        how = f"{before} to {after}" if before != after else f"rounded through {through}"
         return Change("cast", relative, how, rounded_to)
     if not math.isfinite(sums.gap):
         return Change("changed", None, "not all its values are finite")
@@ -52,10 +54,6 @@ def classify(a: Tensor, b: Tensor) -> Change:
     if sums.aa and a.is_floating_point() and b.is_floating_point() and (factor := _factor(a, b, sums)):
         return Change("scaled", relative, f"by {factor:.5g}")
     return Change("changed", relative, "" if sums.aa else "it was all zeros")
-
-
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def _chunks(a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -73,11 +71,16 @@ def _equal(a: Tensor, b: Tensor, through: torch.dtype | None = None) -> bool:
     return True
 
 
+def _roundings(a: Tensor, b: Tensor) -> list[torch.dtype]:
+    """The dtypes through which one may have become the other."""
+    return list(dict.fromkeys([coarsest(a.dtype, b.dtype), *NARROW]))
+
+
 def _same_but_for_rounding(a: Tensor, b: Tensor) -> torch.dtype | None:
     """The dtype to which one of them is the other rounded."""
     if not (a.is_floating_point() and b.is_floating_point()):
         return torch.float32 if _equal(a.double(), b.double()) else None
-    for dtype in (coarsest(a.dtype, b.dtype), *NARROW):
+    for dtype in _roundings(a, b):
         if _equal(a, b, dtype) or _equal(b, a, dtype):
             return dtype
     return None
@@ -106,7 +109,7 @@ def _factor(a: Tensor, b: Tensor, sums: _Sums) -> float | None:
 def _reordering(a: Tensor, b: Tensor) -> str | None:
     """Rows first, then columns, then for a stack of matrices the rows within each."""
     last = a.ndim - 1
-    roundings = dict.fromkeys([coarsest(a.dtype, b.dtype), *NARROW]) if a.is_floating_point() else [a.dtype]
+    roundings = _roundings(a, b) if a.is_floating_point() else [a.dtype]
     possible = [dtype for dtype in roundings if _same_bit_total(a, b, dtype)]
     for axis in dict.fromkeys([0, last, max(last - 1, 0)]):
         for dtype in possible:

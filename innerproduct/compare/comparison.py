@@ -2,27 +2,24 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from innerproduct.compare.changes import Change, classify
+from innerproduct.compare.changes import Change
 from innerproduct.compare.divergence import Record, earliest, follow_outputs
 from innerproduct.compare.isolating import config_effect
 from innerproduct.compare.stored import StoredTensors, align
+from innerproduct.compare.tensors import HARMLESS, tensor_changes
 from innerproduct.files import read_json
 from innerproduct.probe.rounding import coarsest
 from innerproduct.sources.model_config import BOOKKEEPING, read_model_config
 from innerproduct.sources.source import MEASURED, Source
 from innerproduct.step import Result
 
-HARMLESS = ("identical", "cast")
 # How a checkpoint is stored, which the tensors' own dtypes tell better.
 STORAGE = BOOKKEEPING | {"dtype", "torch_dtype"}
-# Old checkpoints store masks and tables that are no weights. transformers makes them afresh, and does not save them.
-OLD_BUFFER = re.compile(r"(rotary_emb\.inv_freq|position_ids|\.(attn|attention)\.(masked_)?bias)$")
 IN_BLOCK = re.compile(r"(?:^|\.)(\d+)\.(.+)")
 
 
@@ -42,7 +39,7 @@ def compare_models(a: Source, b: Source, records: list[str], prompt: str, device
     if "skipped" in second or 2 * len(same_shape) < len(names.keys() & stored[0].shapes.keys()):
         return _by_numbers_alone(a, b, second.get("skipped", "they are different architectures: most shapes differ"))
 
-    changes = _changes(*stored, names)
+    changes = tensor_changes(*stored, names)
     copies = _copies_of_the_table(changes, first, second)
     real = {name for name, change in changes.items() if change.change not in HARMLESS and name not in copies}
     config = _differences(first["config"], second["config"])
@@ -68,7 +65,7 @@ def compare_models(a: Source, b: Source, records: list[str], prompt: str, device
         **outputs,
         "config": config,
         "config_untested": effect is None,
-        "tokenizer": _differences(first["tokenizer"], second["tokenizer"], whole=True),
+        "tokenizer": _differences(first["tokenizer"], second["tokenizer"]),
         "same_ids": first["tokenizer"]["ids of the prompt"] == second["tokenizer"]["ids of the prompt"],
         "tensors": tensors,
     }
@@ -82,43 +79,10 @@ def _by_numbers_alone(a: Source, b: Source, reason: str) -> Result:
     return Result({"numbers_only": reason, "tensors": [], "first_divergence": None, "config": config})
 
 
-def _changes(a: StoredTensors, b: StoredTensors, names: dict[str, str]) -> dict[str, Change]:
-    changes = {}
-    for name in sorted(a.shapes.keys() | names.keys(), key=_natural_order):
-        if name in a.shapes and name in names:
-            changes[name] = classify(a.read(name), b.read(names[name]))
-        elif not OLD_BUFFER.search(name):
-            changes[name] = Change("missing" if name in a.shapes else "added")
-    return changes | _misplaced(
-        a, b, {name: names[name] for name, one in changes.items() if one.change == "changed"}, changes
-    )
-
-
-def _misplaced(
-    a: StoredTensors, b: StoredTensors, changed: dict[str, str], changes: dict[str, Change]
-) -> dict[str, Change]:
-    """Changed tensors that hold another's values, as when two layers are swapped."""
-
-    def opening(tensors: StoredTensors, name: str) -> tuple[Any, ...]:
-        return (*tensors.shapes[name], *tensors.read(name).flatten()[:16].bfloat16().tolist())
-
-    known = {opening(a, name): name for name in changed}
-    suspects = {name: other for name in changed if (other := known.get(opening(b, changed[name]), name)) != name}
-    return {
-        name: replace(changes[name], detail=f"it holds the reference's {other}")
-        for name, other in suspects.items()
-        if classify(a.read(other), b.read(changed[name])).change in HARMLESS
-    }
-
-
 def _copies_of_the_table(changes: dict[str, Change], a: Record, b: Record) -> list[str]:
     """A tied output layer may be stored or left out, and it is the same model."""
     one_sided = [name for name, change in changes.items() if change.change in ("missing", "added")]
     return [name for name in one_sided if name == a["tied_head"] == b["tied_head"]]
-
-
-def _natural_order(name: str) -> list[tuple[int, str]]:
-    return [(int(part), "") if part.isdecimal() else (-1, part) for part in name.split(".")]
 
 
 def _row(name: str, change: Change) -> dict[str, Any]:
@@ -128,8 +92,8 @@ def _row(name: str, change: Change) -> dict[str, Any]:
     return {"name": name, "change": change.change, "relative": change.relative, "detail": change.detail, **place}
 
 
-def _differences(a: dict[str, Any], b: dict[str, Any], whole: bool = False) -> list[dict[str, Any]]:
-    first, second = (settings if whole else _flat(settings) for settings in (a, b))
+def _differences(a: dict[str, Any], b: dict[str, Any]) -> list[dict[str, Any]]:
+    first, second = _flat(a), _flat(b)
     return [
         {"setting": key, "a": first.get(key), "b": second.get(key)}
         for key in dict.fromkeys([*first, *second])

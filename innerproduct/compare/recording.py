@@ -16,6 +16,7 @@ from innerproduct.probe.model import Model
 from innerproduct.probe.readout import top_tokens
 from innerproduct.probe.tokens import Tokens
 from innerproduct.sources.source import Source
+from innerproduct.text import dtype_name
 
 LOGITS = "logits"
 # Of a long prompt, the last positions are kept, and the mean of the others.
@@ -47,7 +48,7 @@ def record_outputs(model: Model, source: Source, reference: Source, prompt: str)
         "order": list(outputs),
         "blocks": {f"{anatomy.stack}.{index}": index for index in anatomy.blocks},
         "outputs": base64.b64encode(safetensors.torch.save(outputs)).decode(),
-        "dtype": str(model.dtype).removeprefix("torch."),
+        "dtype": dtype_name(model.dtype),
         "top": plain(top_tokens(scores, Tokens(tokenizer, len(model.table), None))),
         "tokenizer": _tokenizer_facts(model, own),
         "config": _settings(model.module.config.to_dict()),
