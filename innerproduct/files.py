@@ -51,9 +51,9 @@ def sha256(content: bytes) -> str:
 
 def file_sha256(path: Path) -> str:
     # In large pieces: beside a busy thread, each piece waits its turn for the interpreter.
-    hashed = hashlib.sha256()
+    hashed, size = hashlib.sha256(), min(2**25, path.stat().st_size + 1)
     with path.open("rb") as stream:
-        while piece := stream.read(min(2**25, path.stat().st_size + 1)):
+        while piece := stream.read(size):
             hashed.update(piece)
     return hashed.hexdigest()
 

@@ -11,7 +11,8 @@ from innerproduct.step import Result
 def measure(model: Model, prompt: str, other_prompt: str) -> Result:
     prompts = [model.tokens.encode(prompt, "prompt"), model.tokens.encode(other_prompt, "other_prompt")]
     anatomy, matrix = model.anatomy(prompts[0]), catch_widening(model, prompts[0])
-    seen = catch_batch(model, prompts, anatomy.feed_forward(), matrix)
+    part = anatomy.feed_forward()
+    seen = catch_batch(model, prompts, part, matrix)
     x, weight, bias, y = seen.x, seen.weight, seen.bias, seen.y  # x is [2, T, in], and y is [2, T, out]
 
     places = [(row, position) for row, ids in enumerate(prompts) for position in range(len(ids))]
@@ -19,12 +20,12 @@ def measure(model: Model, prompt: str, other_prompt: str) -> Result:
     flat = check_product(y, x.flatten(0, 1), weight, bias)
 
     # The shorter prompt is padded. Padding must not change what its real tokens bring to the matrix.
-    solo = [catch_batch(model, [ids], anatomy.feed_forward(), matrix).y[0].float() for ids in prompts]
+    solo = [catch_batch(model, [ids], part, matrix).y[0].float() for ids in prompts]
     drift = torch.stack([(y[row, : len(own)] - own).norm() / own.norm() for row, own in enumerate(solo)]).max()
 
     numbers = {
         "matrix": anatomy.name_of(seen.operation, seen.piece),
-        "expert": anatomy.feed_forward().router is not None,
+        "expert": part.router is not None,
         "x_shape": x.shape,
         "y_shape": y.shape,
         "flat_shape": y.flatten(0, 1).shape,

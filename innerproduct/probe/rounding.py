@@ -57,7 +57,7 @@ def judge(seen: Tensor, ours: Tensor, exact: Tensor, bound: Tensor) -> Agreement
     elif not finite.all():
         verdict = NOT_FINITE
     else:
-        verdict = IDENTICAL if torch.equal(seen.cpu().double(), ours.cpu().double()) else ROUNDING
+        verdict = IDENTICAL if torch.equal(seen64, ours.cpu().double()) else ROUNDING
     return Agreement(verdict, float(gaps.max()), share)
 
 

@@ -96,6 +96,7 @@ def _finish(nodes: list[Node]) -> None:
     definitions: dict[str, str] = {}
     for file in (folder / "glossary.yaml" for folder in reversed(layered("templates"))):
         definitions |= _read_glossary(file) if file.is_file() else {}
+    by_lower = {name.lower(): meaning for name, meaning in definitions.items()}
     counts = Counter[str]()
     for node in walk(nodes):
         if node["kind"] == "heading":
@@ -108,7 +109,6 @@ def _finish(nodes: list[Node]) -> None:
         elif node["kind"] == "glossary":
             node["terms"] = sorted(definitions.items(), key=lambda item: item[0].lower())
         elif node["kind"] == "term":
-            by_lower = {name.lower(): meaning for name, meaning in definitions.items()}
             if node["name"].lower() not in by_lower:
                 hint = suggest(node["name"], definitions)
                 raise UserError(f"a template uses the term {node['name']!r}, which glossary.yaml lacks. {hint}")
