@@ -9,8 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from innerproduct.engine.terminal import say_refusal
 from innerproduct.errors import UserError
-from innerproduct.text import visible
 
 COMMANDS = {
     "init": ("start a working folder with a commented config", ["", "my-article"]),
@@ -83,5 +83,5 @@ def main() -> int:
         message = f"{error.filename}: {error.strerror}."
     except KeyboardInterrupt:
         return 130
-    print("Error: " + "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
+    say_refusal(message)
     return 1

@@ -56,6 +56,10 @@ class Config:
     def inputs(self) -> dict[str, Any]:
         return self.settings["inputs"]
 
+    @property
+    def own_claims(self) -> list[Path]:
+        return [Path(typed).expanduser() for typed in self.settings["claims"]]
+
 
 def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Config:
     """Without `files`, a config.yaml in the working directory is the user's file."""

@@ -29,3 +29,8 @@ def listing(names: Iterable[str], most: int = 5) -> str:
 def describe(error: BaseException) -> str:
     """Another library's error in one line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}".rstrip(": ")
+
+
+def check_format(origin: object, found: object, known: int) -> None:
+    if found != known:
+        raise UserError(f"{origin} has format {found}, and this release reads {known}. Upgrade innerproduct.")

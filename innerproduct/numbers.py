@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from innerproduct.errors import UserError, suggest
+from innerproduct.errors import UserError, check_format, suggest
 
 FORMAT = 1
 Numbers = dict[str, Any]
@@ -31,8 +31,7 @@ def parse_numbers(content: bytes, origin: str) -> Numbers:
         found = numbers["format"]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UserError(f"{origin} is not a numbers.json of innerproduct.") from None
-    if found != FORMAT:
-        raise UserError(f"{origin} has format {found}, and this release reads {FORMAT}. Upgrade innerproduct.")
+    check_format(origin, found, FORMAT)
     return numbers
 
 

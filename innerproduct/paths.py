@@ -26,3 +26,12 @@ def layered(folder: str) -> list[Path]:
 def folder_name(model: str) -> str:
     """A revision such as refs/pr/1 must not become nested folders."""
     return model.replace("/", quote("/", safe=""))
+
+
+def step_folder(step: str, model: str | None) -> str:
+    """Under results/."""
+    return f"models/{folder_name(model)}/{step}" if model else f"foundations/{step}"
+
+
+def comparison_folder(a: str, b: str) -> str:
+    return f"comparisons/{folder_name(a)}/{folder_name(b)}"

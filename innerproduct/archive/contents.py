@@ -81,8 +81,7 @@ def _project(config: Config, sources: list[Source]) -> Files:
         settings["models"].append(entry)
 
     settings["claims"] = []
-    for place, typed in enumerate(config.settings["claims"], start=1):
-        file = Path(typed).expanduser()
+    for place, file in enumerate(config.own_claims, start=1):
         content = file.read_bytes()
         for index, named in enumerate(
             sorted({claim.architecture for claim in read_claims(file) if claim.architecture})

@@ -14,7 +14,7 @@ from innerproduct import limits
 from innerproduct.archive.contents import DESCRIPTION, FORMAT
 from innerproduct.archive.crate import METADATA
 from innerproduct.archive.writing import CHECKSUMS, fingerprint
-from innerproduct.errors import UserError
+from innerproduct.errors import UserError, check_format
 
 UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 
@@ -46,8 +46,7 @@ class Archive:
             found = described["format"]
         except (ValueError, KeyError, TypeError):
             raise UserError(f"{DESCRIPTION} in {self.path} is damaged.") from None
-        if found != FORMAT:
-            raise UserError(f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade innerproduct.")
+        check_format(self.path, found, FORMAT)
         return described
 
     def problems(self) -> list[tuple[str, str]]:

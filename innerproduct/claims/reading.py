@@ -8,7 +8,7 @@ from typing import Any
 from innerproduct import typed_yaml
 from innerproduct.claims.printed import read_number
 from innerproduct.config import read_dtype, read_repo
-from innerproduct.errors import UserError, suggest
+from innerproduct.errors import UserError, check_format, suggest
 from innerproduct.numbers import split_path
 from innerproduct.schema import load_schema
 from innerproduct.sources.model_config import find_architecture
@@ -46,8 +46,7 @@ def read_claims(file: Path) -> list[Claim]:
     inputs = load_schema("config")["properties"]["inputs"]
     schema["properties"]["inputs"] = schema["properties"]["claims"]["items"]["properties"]["inputs"] = inputs
     shared = typed_yaml.read(file, schema)
-    if (found := shared.pop("format", FORMAT)) != FORMAT:
-        raise UserError(f"{file} has format {found}, and this release reads {FORMAT}. Upgrade innerproduct.")
+    check_format(file, shared.pop("format", FORMAT), FORMAT)
     claims = []
     for index, own in enumerate(shared.pop("claims")):
         fields = {"source": file.stem, **shared, **own, "inputs": shared.get("inputs", {}) | own.get("inputs", {})}

@@ -24,7 +24,6 @@ class Step:
     file: Path
     parameters: tuple[str, ...]
     optional: frozenset[str]
-    plot_file: Path | None
     plots: frozenset[str]  # which of `plot` and `plot_all` it has
 
     @property
@@ -100,4 +99,4 @@ def _read_step(name: str) -> Step | None:
     optional = ordered[len(ordered) - len(arguments.defaults) :]
     optional += [name for name, default in zip(by_keyword, arguments.kw_defaults, strict=True) if default]
     plots = frozenset(_functions(plot_file).keys() & {"plot", "plot_all"})
-    return Step(name, file, (*ordered, *by_keyword), frozenset(optional), plot_file, plots)
+    return Step(name, file, (*ordered, *by_keyword), frozenset(optional), plots)

@@ -1,13 +1,9 @@
 """Gather every stored result into the shape of numbers.json."""
 
-from typing import Any
-
 from innerproduct.compare.moved import moved_numbers
 from innerproduct.files import read_json
-from innerproduct.numbers import FORMAT
+from innerproduct.numbers import FORMAT, Numbers
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
-
-Numbers = dict[str, Any]
 
 
 def collect(

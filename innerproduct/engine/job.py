@@ -31,6 +31,10 @@ def entry_path(rule: str, key: str) -> str:
     return f"{CACHE.as_posix()}/{rule}/{key}.json"
 
 
+def log_path(rule: str, key: str) -> str:
+    return f"{CACHE.as_posix()}/logs/{rule}/{key}.log"
+
+
 def usable_key(rule: str, key: str) -> str:
     """After a failed or damaged result the next try gets a new key, so all that follows it runs again too."""
     while _is_spoilt(entry_path(rule, key)):

@@ -11,7 +11,7 @@ from innerproduct.engine import keys
 from innerproduct.engine.catalog import Step, find_file
 from innerproduct.engine.job import Job, usable_key
 from innerproduct.files import digest, file_sha256
-from innerproduct.paths import ARCHITECTURES, PUBLISHED_CLAIMS, folder_name, layered
+from innerproduct.paths import ARCHITECTURES, PUBLISHED_CLAIMS, comparison_folder, layered, step_folder
 from innerproduct.sources.model_config import architecture_digest, read_model_config
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
@@ -22,7 +22,7 @@ OVERHEAD_MB = 2000
 
 def claims_files(config: Config) -> list[Path]:
     published = sorted(PUBLISHED_CLAIMS.glob("*.yaml")) if config.settings["published_claims"] else []
-    return [*published, *(Path(typed).expanduser() for typed in config.settings["claims"])]
+    return [*published, *config.own_claims]
 
 
 class Planner:
@@ -80,7 +80,6 @@ class Planner:
         arguments: dict[str, Any] = {"step": step.name, "inputs": inputs}
         if source is None:
             entry = self._add(step.name, "foundation", step.name, identity, arguments)
-            folder = f"foundations/{step.name}"
         else:
             wanted = [name for name in ("model", "architecture") if name in step.parameters]
             wanted = [name for name in wanted if name != "model" or source.status == MEASURED]
@@ -89,7 +88,7 @@ class Planner:
             arguments |= {"source": asdict(source), "wanted": wanted, **self.machine}
             placing = self._on_model(source, "model" in wanted)
             entry = self._add(step.name, "measure", f"{source.name}: {step.name}", identity, arguments, **placing)
-            folder = f"models/{folder_name(source.name)}/{step.name}"
+        folder = step_folder(step.name, source.name if source else None)
         self.layout[folder].append(entry)
         if "plot" in step.plots:
             self._plot(step.name, "plot", entry, folder)
@@ -126,7 +125,7 @@ class Planner:
         memory = max(self._on_model(source, comparable)["memory_mb"] for source in (a, b))
         placing = {"needs": list(dict.fromkeys(records)), "memory_mb": memory}
         entry = self._add("compare", "compare", f"compare {first} with {second}", identity, arguments, **placing)
-        folder = f"comparisons/{folder_name(first)}/{folder_name(second)}"
+        folder = comparison_folder(first, second)
         self.layout[folder].append(entry)
         self._plot("compare", "plot", entry, folder)
         return first, second, entry
@@ -162,7 +161,7 @@ class Planner:
         return entry
 
     def _claimed_architectures(self) -> list[str]:
-        own = architecture_files([Path(typed).expanduser() for typed in self.config.settings["claims"]])
+        own = architecture_files(self.config.own_claims)
         return [keys.folder_digest(ARCHITECTURES), *(architecture_digest(read_model_config(file)) for file in own)]
 
     def _report(self, numbers: str) -> str:

@@ -22,7 +22,7 @@ def check_setup(config: Config) -> dict[str, Step]:
     steps = find_steps()
     check_inputs(config.inputs, steps, set(load_schema("config")["properties"]["inputs"]["properties"]))
     read = {name for step in steps.values() for name in step.inputs}
-    check_claims_files([Path(typed).expanduser() for typed in config.settings["claims"]], set(steps), read)
+    check_claims_files(config.own_claims, set(steps), read)
     check_exports(config.settings["export"], [entry.name for entry in config.models])
     report = config.settings["report"]
     chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}

@@ -10,7 +10,7 @@ from typing import Any
 
 from innerproduct.engine import publishing, tasks
 from innerproduct.engine.catalog import Step
-from innerproduct.engine.job import Job, entry_path
+from innerproduct.engine.job import Job, entry_path, log_path
 from innerproduct.engine.terminal import say
 from innerproduct.errors import UserError
 from innerproduct.files import read_memo, write
@@ -47,7 +47,7 @@ class Run:
         return entry_path(rule, "{key}")
 
     def log(self, rule: str) -> str:
-        return f"{CACHE}/logs/{rule}/{{key}}.log"
+        return log_path(rule, "{key}")
 
     def needs(self, rule: str) -> Callable[[Any], list[str]]:
         def of(wildcards: Any) -> list[str]:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from innerproduct.engine.job import Job, store
+from innerproduct.engine.job import Job, log_path, store
 from innerproduct.errors import UserError, describe
 from innerproduct.files import write
-from innerproduct.paths import CACHE, ROOT
+from innerproduct.paths import ROOT
 from innerproduct.scrubbing import without_secrets
 from innerproduct.sources.source import Source
 
@@ -41,9 +41,9 @@ def record(source: Entry, reference: Entry, prompt: str, device: str, threads: i
 def compare(a: Entry, b: Entry, records: list[str], prompt: str, device: str) -> Entry:
     from innerproduct.compare.comparison import compare_models
     from innerproduct.engine.measuring import entry_of
+    from innerproduct.probe.loading import release
 
-    if loading := sys.modules.get("innerproduct.probe.loading"):
-        loading.release()
+    release()
     return entry_of(compare_models(Source(**a), Source(**b), records, prompt, device))
 
 
@@ -85,7 +85,7 @@ def perform(job: Job) -> None:
     except (Exception, SystemExit) as error:
         if job.task in ESSENTIAL or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise
-        write(CACHE / "logs" / job.rule / f"{job.key}.log", traceback.format_exc().encode(errors="replace"))
+        write(Path(log_path(job.rule, job.key)), traceback.format_exc().encode(errors="replace"))
         entry = {"failed": _without_paths(describe(error)), **({"figures": False} if job.task == "plot" else {})}
     store(job, entry)
 

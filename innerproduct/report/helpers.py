@@ -15,7 +15,7 @@ from innerproduct.engine.publishing import files_of
 from innerproduct.errors import UserError, suggest
 from innerproduct.files import read_json
 from innerproduct.numbers import Numbers, leaves, tally_labels
-from innerproduct.paths import folder_name, layered
+from innerproduct.paths import comparison_folder, layered, step_folder
 from innerproduct.report import filters
 from innerproduct.report.tree import Node, Parser
 from innerproduct.scrubbing import without_secrets
@@ -154,8 +154,8 @@ class Helpers:
     def folder_of(self, step: str | Numbers, model: Numbers | None = None) -> str:
         """Of a step, or of a comparison."""
         if isinstance(step, dict):
-            return f"comparisons/{folder_name(step['a'])}/{folder_name(step['b'])}"
-        return f"models/{folder_name(model['name'])}/{step}" if model else f"foundations/{step}"
+            return comparison_folder(step["a"], step["b"])
+        return step_folder(step, model["name"] if model else None)
 
     def figure_names(self, folder: str) -> list[str]:
         files = self.folders[folder].files if folder in self.folders else {}

@@ -3,7 +3,7 @@
 import json
 import re
 
-from innerproduct.errors import UserError
+from innerproduct.errors import UserError, check_format
 from innerproduct.files import read_json, to_json, write
 from innerproduct.paths import LOCK
 
@@ -42,10 +42,7 @@ def lock_text(commits: dict[tuple[str, str], str]) -> str:
 def _read() -> dict[tuple[str, str], str]:
     try:
         stored = read_json(LOCK)
-        if stored["format"] != FORMAT:
-            raise UserError(
-                f"{LOCK} has format {stored['format']}, and this release reads {FORMAT}. Upgrade innerproduct."
-            )
+        check_format(LOCK, stored["format"], FORMAT)
         commits = {(model["repo"], model["revision"]): model["commit"] for model in stored["models"]}
         if all(is_commit(commit) for commit in commits.values()):
             return commits

@@ -1,4 +1,4 @@
-"""Tiny models with seeded random weights. The benchmarks use them too."""
+"""Tiny models with seeded random weights."""
 
 import functools
 
