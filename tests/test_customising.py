@@ -9,9 +9,7 @@ from safetensors.torch import load_file
 
 from innerproduct.export import export_files
 from tests.support import tiny
-from tests.support.project import REPO, Project
-
-EXAMPLE_FILE = re.compile(r"^`([\w/.]+)`[^\n]*(?:\n[^`\n][^\n]*)*\n\n```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)
+from tests.support.project import EXAMPLE_FILE, REPO, Project
 
 
 def test_the_worked_example(tmp_path, llama):

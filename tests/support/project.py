@@ -14,6 +14,8 @@ import yaml
 REPO = Path(__file__).parents[2]
 DATA = REPO / "tests" / "data"
 BIN = Path(sys.executable).parent
+# In the docs: a paragraph that begins with a file's name, and then that file.
+EXAMPLE_FILE = re.compile(r"^`([\w/.]+)`[^\n]*(?:\n[^`\n][^\n]*)*\n\n```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)
 WORKFLOW = ("Snakefile", "load.py", "LICENSE", "config", "innerproduct", "profiles", "steps", "templates", "workflow")
 
 
