@@ -1,7 +1,7 @@
 # config → resolved models → measure → plot → numbers.json → report → archive
 
-from innerproduct.engine.launch import start
-from innerproduct.engine.run import OUTPUTS
+from innerproduct.pipeline.launch import start
+from innerproduct.pipeline.run import OUTPUTS
 
 RUN = start(workflow)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.timing import SMOLLM2, SNAKEMAKE, Cost, build, cost_of, heading, in_turn, row, target
-from innerproduct.paths import DEFAULT_CONFIG, ROOT
+from innerproduct.base.paths import DEFAULT_CONFIG, ROOT
 
 BARE_LOAD = (
     "from transformers import AutoModelForCausalLM as M, AutoTokenizer as T\n"

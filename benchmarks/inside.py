@@ -13,8 +13,9 @@ import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import SMOLLM2, heading, row
-from innerproduct.config import Entry, load_config
-from innerproduct.engine.catalog import import_step
+from innerproduct.config.entries import Entry
+from innerproduct.config.settings import load_config
+from innerproduct.config.steps import import_step
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.flips import flip_alone, flip_each, square_matrices
 from innerproduct.probe.loading import load, load_tokenizer

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from innerproduct.paths import ROOT
+from innerproduct.base.paths import ROOT
 
 SNAKEMAKE = str(Path(sys.executable).with_name("snakemake"))
 SMOLLM2 = {

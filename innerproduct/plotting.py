@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from innerproduct.fonts import drawable
+from innerproduct.base.fonts import drawable
 from innerproduct.text import shortened, visible, visible_token
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.

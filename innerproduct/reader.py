@@ -5,9 +5,9 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from innerproduct.config import Config, current_config
-from innerproduct.engine.device import choose_device
-from innerproduct.errors import UserError, suggest
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.config.settings import Settings, current_config
+from innerproduct.pipeline.device import choose_device
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import MEASURED, Source
 from innerproduct.text import dtype_name
@@ -19,7 +19,7 @@ def load_for_reader() -> tuple[Any, Any]:
         source = _choose(config, os.environ.get("INNERPRODUCT_MODEL"))
         from innerproduct.probe.loading import load  # slow, so only once the choice is known to be good
 
-        model = load(source, choose_device(config.settings["device"], remember=False))
+        model = load(source, choose_device(config.device, remember=False))
     except UserError as error:
         raise SystemExit(f"Error: {error}") from None
     origin = f"{source.repo} at {source.commit}" if source.commit else source.folder
@@ -27,7 +27,7 @@ def load_for_reader() -> tuple[Any, Any]:
     return model.tokenizer, model.module
 
 
-def _choose(config: Config, wanted: str | None) -> Source:
+def _choose(config: Settings, wanted: str | None) -> Source:
     names = [entry.name for entry in config.models]
     if wanted and wanted not in names:
         raise UserError(f"INNERPRODUCT_MODEL is {wanted!r}, which is not in the config. {suggest(wanted, names)}")

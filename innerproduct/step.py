@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from innerproduct.errors import DoesNotApply
+from innerproduct.base.errors import DoesNotApply
 
 __all__ = ["DoesNotApply", "Result"]
 

@@ -11,8 +11,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from innerproduct.engine.catalog import import_step
-from innerproduct.errors import describe
+from innerproduct.base.errors import describe
+from innerproduct.config.steps import import_step
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.model_config import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
 from innerproduct.sources.source import SHAPES_ONLY, Source

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from innerproduct import limits
 from innerproduct.archive.opening import Archive
 from innerproduct.archive.sorting import sort_numbers
 from innerproduct.archive.writing import pack
-from innerproduct.errors import UserError
+from innerproduct.base import limits
+from innerproduct.base.errors import UserError
 from tests.support import tiny
 from tests.support.hub import MockHub
 from tests.support.project import BIN, Project

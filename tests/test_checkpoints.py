@@ -8,7 +8,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 from innerproduct.sources import fit
 from tests.support import tiny
 from tests.support.direct import measure, model_of, source_of

@@ -8,7 +8,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerproduct.engine.measuring import run_step
+from innerproduct.pipeline.measuring import run_step
 from innerproduct.probe import flips
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.costs import extend
@@ -27,7 +27,7 @@ def loaded(family="llama", dtype=torch.float32, **changes):
 
 
 def run(step, model, **inputs):
-    return run_step(step, {"model": model, **inputs})["numbers"]
+    return run_step(step, {"model": model, **inputs}).numbers
 
 
 @given(DTYPES, st.integers(1, 700), st.integers(1, 40), st.integers(-4, 1), st.booleans(), st.integers(0, 2**31))
@@ -132,6 +132,6 @@ def test_the_batched_sweep_equals_one_at_a_time_and_leaves_no_trace(family, chan
 
 def test_a_product_on_zeros_once_for_each_text_is_no_part_of_a_tokens_work():
     config = transformers.AutoConfig.for_model("zaya")  # it projects a vector of zeros, as the token before the first
-    work = run_step("work", {"architecture": Architecture(config)})["numbers"]
+    work = run_step("work", {"architecture": Architecture(config)}).numbers
     [delayed] = [one for one in work["block_kinds"][0]["matrices"] if one["name"].endswith("v_proj_delayed")]
     assert delayed["multiply_adds"] == config.hidden_size * config.num_key_value_heads * config.head_dim // 2

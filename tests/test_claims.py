@@ -9,11 +9,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import PUBLISHED_CLAIMS
 from innerproduct.claims.ledger import judge
 from innerproduct.claims.printed import agrees
 from innerproduct.claims.reading import check_claims_files, read_claims
-from innerproduct.errors import UserError
-from innerproduct.paths import PUBLISHED_CLAIMS
 
 COMMIT = "a" * 40
 SOURCE = {"repo": "lab/model", "commit": COMMIT, "dtype": "float32", "architecture": "", "reason": None}

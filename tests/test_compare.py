@@ -8,9 +8,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from innerproduct.compare.changes import classify
-from innerproduct.engine import tasks
-from innerproduct.files import to_json
+from innerproduct.diff.changes import classify
+from innerproduct.diff.comparison import Request, compare_sources
 from tests.support import tiny
 from tests.support.direct import INPUTS, source_of
 
@@ -18,10 +17,8 @@ Q, UP, NORM = (f"model.layers.1.{name}" for name in ("self_attn.q_proj", "mlp.up
 
 
 def compare(reference, other, dtypes=("float32", "float32")):
-    a, b = (vars(source_of(folder, dtype=dtype)) for folder, dtype in zip((reference, other), dtypes, strict=True))
-    for name, source in (("a", a), ("b", b)):
-        Path(f"{name}.json").write_text(to_json(tasks.record(source, a, INPUTS["prompt"], "cpu", 1)))
-    return tasks.compare(a, b, ["a.json", "b.json"], INPUTS["prompt"], "cpu")["numbers"]
+    a, b = (source_of(folder, dtype=dtype) for folder, dtype in zip((reference, other), dtypes, strict=True))
+    return compare_sources(a, b, Request(INPUTS["prompt"])).outcome().numbers
 
 
 def planted(reference, change, name="planted", **config):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from innerproduct.config import load_config
-from innerproduct.engine.preparing import check_setup
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
+from innerproduct.config.settings import load_config
+from innerproduct.pipeline.preparing import check_setup
 
 CLEAN = "models:\n  - name: m\n    repo: lab/model\n    dtype: bfloat16\ninputs:\n  words: [' a', b]\n"
 ONE = "models: [{name: m, repo: a/b}]\n"

@@ -7,7 +7,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from innerproduct.export import export_files
+from innerproduct.claims.export import export_files
 from tests.support import tiny
 from tests.support.project import EXAMPLE_FILE, REPO, Project
 

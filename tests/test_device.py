@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from innerproduct.compare.recording import record_outputs
-from innerproduct.engine.measuring import run_step
+from innerproduct.diff.recording import record_outputs
+from innerproduct.pipeline.measuring import run_step
 from innerproduct.probe.loading import load
 from tests.support import tiny
 from tests.support.direct import INPUTS, STEPS, source_of

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from innerproduct.archive.sorting import sort_numbers
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import LOCK
 from innerproduct.claims.ledger import judge
 from innerproduct.claims.reading import read_claims
-from innerproduct.errors import UserError
 from innerproduct.numbers import parse_numbers
-from innerproduct.paths import LOCK
 from innerproduct.sources.lock import Lock
 from tests.support.project import DATA, Project
 

@@ -9,8 +9,8 @@ from tests.support import tiny
 from tests.support.project import REPO, Project
 
 RESOLVE = (
-    "from innerproduct.config import load_config; from innerproduct.sources.resolve import Resolver\n"
-    "from innerproduct.errors import UserError; config = load_config()\n"
+    "from innerproduct.config.settings import load_config; from innerproduct.sources.resolve import Resolver\n"
+    "from innerproduct.base.errors import UserError; config = load_config()\n"
     "try: print(Resolver(config.inputs).resolve(config.models)[0].commit)\n"
     "except UserError as error: raise SystemExit(f'Error: {error}')"
 )

@@ -8,7 +8,7 @@ import torch
 import transformers
 import yaml
 
-from innerproduct.paths import ARCHITECTURES, PUBLISHED_CLAIMS
+from innerproduct.base.paths import ARCHITECTURES, PUBLISHED_CLAIMS
 from tests.support import tiny
 from tests.support.direct import measure, source_of
 from tests.support.project import DATA, Project, assert_contains

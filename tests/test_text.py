@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pypdf import PdfReader
 
+from innerproduct.base.tables import to_csv
 from innerproduct.report import filters
 from innerproduct.report.html import _Writer
 from innerproduct.report.tree import Parser, text_of, walk
-from innerproduct.tables import to_csv
 from innerproduct.text import visible
 
 HOSTILE = [

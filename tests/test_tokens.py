@@ -4,7 +4,7 @@ import pytest
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 from innerproduct.probe.tokens import Tokens
 from tests.support import tiny
 from tests.support.direct import measure, model_of, source_of

@@ -11,7 +11,7 @@ properties:
   revision: *text
   architecture: *text
   dtype: *text
-  inputs: {} # as in the config's schema
+  inputs: {$ref: inputs.schema.yaml}
   claims:
     type: array
     maxItems: 10000
@@ -34,4 +34,4 @@ properties:
         revision: *text
         architecture: *text
         dtype: *text
-        inputs: {}
+        inputs: {$ref: inputs.schema.yaml}

@@ -26,6 +26,9 @@ properties:
           description: a branch, a tag or a commit
         revisions: {type: array, minItems: 1, maxItems: 200, uniqueItems: true, items: *revision}
         path: &path {type: string, minLength: 1, maxLength: 4000, pattern: '^[^\x00]*$', description: a path}
+        file: *path
+        subfolder: *path
+        base: {type: string, minLength: 1, maxLength: 300}
         architecture: *path
         dtype: {type: string}
         weights: {type: boolean}
@@ -37,83 +40,16 @@ properties:
     uniqueItems: true
     default: []
     items: {type: array, minItems: 2, maxItems: 2, items: {type: string}}
-  inputs:
-    # Further keys are allowed where a user's own step reads them.
-    type: object
-    properties:
-      prompt: {type: string, minLength: 1, maxLength: 200000, default: The capital of France is}
-      other_prompt: {type: string, minLength: 1, maxLength: 200000, default: The capital of Spain is}
-      target: {type: string, minLength: 1, maxLength: 1000, default: " Paris"}
-      words:
-        type: array
-        maxItems: 2000
-        items: &word {type: string, minLength: 1, maxLength: 1000}
-        default: [" Paris", " doctor", " king"]
-      pairs:
-        type: array
-        maxItems: 2000
-        items: &pair {type: array, minItems: 2, maxItems: 2, items: *word}
-        default:
-          - [" big", " large"]
-          - [" big", " bag"]
-          - [" doctor", " physician"]
-          - [" doctor", " doctrine"]
-          - [" Mike", " Michael"]
-          - [" Mike", " Robert"]
-      nicknames:
-        type: array
-        maxItems: 200
-        items: *pair
-        default:
-          - [" Mike", " Michael"]
-          - [" Dick", " Richard"]
-          - [" Liz", " Elizabeth"]
-          - [" Bob", " Robert"]
-          - [" Bill", " William"]
-          - [" Tom", " Thomas"]
-          - [" Jim", " James"]
-      sentences:
-        type: array
-        maxItems: 100
-        items: {type: string, minLength: 1, maxLength: 200000}
-        default:
-          - I put my money in the bank
-          - He opened an account at the bank
-          - We fished from the river bank
-          - The boat drifted toward the bank
-      batches:
-        type: array
-        minItems: 1
-        maxItems: 16
-        uniqueItems: true
-        items: {type: integer, minimum: 1, maximum: 4096}
-        default: [1, 8]
-      tokens:
-        type: array
-        minItems: 1
-        maxItems: 16
-        uniqueItems: true
-        items: {type: integer, minimum: 1, maximum: 2097152}
-        default: [1, 128, 2048, 8192]
+  compare_text: *path
+  compare_costs: {type: boolean, default: false}
+  inputs: {$ref: inputs.schema.yaml}
   device: {type: string, default: cpu}
   threads: {type: integer, minimum: 1, maximum: 1024, default: 4}
+  memory_gb: {type: number, minimum: 0.1, maximum: 100000}
   claims: {type: array, maxItems: 100, uniqueItems: true, items: *path, default: []}
   published_claims: {type: boolean, default: true}
   strict: {type: boolean, default: false}
-  report:
-    type: object
-    additionalProperties: false
-    properties:
-      title: {type: string, minLength: 1, maxLength: 200, default: The linear algebra inside a language model}
-      author: {type: string, maxLength: 200, default: ""}
-      chapters:
-        type: array
-        minItems: 1
-        maxItems: 100
-        uniqueItems: true
-        items: {type: string}
-        default: [vectors, dot-product, scores, matrices, sides, cost, dimensions, compare, more, review]
-      fonts: *path
+  report: {$ref: report.schema.yaml}
   export:
     type: object
     default: {}

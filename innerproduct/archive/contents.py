@@ -8,12 +8,12 @@ from typing import Any
 
 import yaml
 
+from innerproduct.base.files import files_under, read_json, to_json
+from innerproduct.base.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folder_name, layered
+from innerproduct.base.scrubbing import without_secrets
 from innerproduct.claims.reading import read_claims
-from innerproduct.config import Config
-from innerproduct.engine.publishing import RECEIPT
-from innerproduct.files import files_under, read_json, to_json
-from innerproduct.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folder_name, layered
-from innerproduct.scrubbing import without_secrets
+from innerproduct.config.settings import Settings
+from innerproduct.pipeline.publishing import RECEIPT
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
 from innerproduct.sources.source import Source
@@ -36,7 +36,7 @@ Open `results/report.html`. Check the files with `innerproduct verify THIS.zip`,
 """
 
 
-def gather(config: Config, sources: list[Source]) -> Files:
+def gather(config: Settings, sources: list[Source]) -> Files:
     # The published config holds paths as they were typed. The archive has its own, without them.
     published = [name for name in read_json(RECEIPT)["files"] if name != "config.yaml"]
     files = {f"results/{name}": (RESULTS / name).read_bytes() for name in published}
@@ -59,16 +59,16 @@ def environment() -> dict[str, Any]:
     return {"machine": machine, "packages": dict(sorted(packages.items()))}
 
 
-def _project(config: Config, sources: list[Source]) -> Files:
+def _project(config: Settings, sources: list[Source]) -> Files:
     files: Files = {}
-    settings = {**config.settings, "report": {k: v for k, v in config.settings["report"].items() if k != "fonts"}}
+    settings = {**config.resolved, "report": {k: v for k, v in config.report.items() if k != "fonts"}}
 
     def keep_architecture(file: Path, name: str) -> str:
         files[f"architectures/{name}.json"] = to_json(read_model_config(file), indent=2).encode()
         return f"architectures/{name}.json"
 
     settings["models"] = []
-    for typed in config.settings["models"]:
+    for typed in config.resolved["models"]:
         entry, name = dict(typed), folder_name(typed["name"])
         if "architecture" in entry:
             entry["architecture"] = keep_architecture(find_architecture(entry["architecture"]), name)

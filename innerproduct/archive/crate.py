@@ -4,7 +4,7 @@ import mimetypes
 from typing import Any
 from urllib.parse import quote
 
-from innerproduct.files import sha256
+from innerproduct.base.files import sha256
 
 METADATA = "ro-crate-metadata.json"
 WORKFLOW = "source/Snakefile"

@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from innerproduct import limits
 from innerproduct.archive.contents import DESCRIPTION, FORMAT
 from innerproduct.archive.crate import METADATA
 from innerproduct.archive.writing import CHECKSUMS, fingerprint
-from innerproduct.errors import UserError, check_format
+from innerproduct.base import limits
+from innerproduct.base.errors import UserError, check_format
 
 UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import yaml
 
-from innerproduct import typed_yaml
 from innerproduct.archive.contents import CONFIG
 from innerproduct.archive.opening import Archive
-from innerproduct.config import Entry
-from innerproduct.engine.terminal import RERUNNING
-from innerproduct.errors import UserError, listing, suggest
-from innerproduct.numbers import Numbers, parse_numbers
-from innerproduct.paths import ROOT
-from innerproduct.schema import load_schema
+from innerproduct.base.errors import UserError, listing, suggest
+from innerproduct.base.paths import ROOT
+from innerproduct.config import typed_yaml
+from innerproduct.config.entries import Entry
+from innerproduct.config.schema import load_schema
+from innerproduct.pipeline.terminal import RERUNNING
+from innerproduct.results.numbers import Numbers, parse_numbers
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from innerproduct.numbers import Numbers, leaves
+from innerproduct.results.numbers import Numbers, leaves
+from innerproduct.results.outcome import Outcome
 
 # Absolute, then relative. A half-precision score moves in steps of up to 1/128 of its size.
 TOLERANCES = {"float32": (2e-3, 1e-5), "float16": (1e-2, 4e-3), "bfloat16": (4e-2, 3e-2), "float64": (1e-9, 1e-9)}
@@ -43,7 +44,7 @@ def _sort_steps(outcome: Sorted, place: str, old: Numbers, new: Numbers, dtype: 
     for step in (step for step in old if step not in DERIVED):
         if step not in new:
             outcome.steps_not_run.add(step)
-        elif not (isinstance(old[step], dict) and "skipped" in old[step] and "skipped" in new[step]):
+        elif not (isinstance(old[step], dict) and all(Outcome.read(one[step]).skipped for one in (old, new))):
             _sort(outcome, f"{place}.{step}", old[step], new[step], dtype)
 
 

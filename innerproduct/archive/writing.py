@@ -8,16 +8,16 @@ from pathlib import Path
 
 from innerproduct.archive.contents import gather
 from innerproduct.archive.crate import FIXED_DATE, METADATA, describe_crate
-from innerproduct.config import Config
-from innerproduct.files import sha256, to_json, write
-from innerproduct.paths import RESULTS
+from innerproduct.base.files import sha256, to_json, write
+from innerproduct.base.paths import RESULTS
+from innerproduct.config.settings import Settings
 from innerproduct.sources.source import Source
 
 CHECKSUMS = "SHA256SUMS"
 
 
-def write_archive(config: Config, sources: list[Source]) -> Path:
-    files, report = gather(config, sources), config.settings["report"]
+def write_archive(config: Settings, sources: list[Source]) -> Path:
+    files, report = gather(config, sources), config.report
     files[METADATA] = to_json(describe_crate(files, report["title"], report["author"]), indent=1).encode()
     files[CHECKSUMS] = "".join(f"{sha256(content)}  {name}\n" for name, content in sorted(files.items())).encode()
     packed = pack(files)

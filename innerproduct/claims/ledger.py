@@ -1,30 +1,28 @@
 """Judge every claim: reproduced, differs, or not run."""
 
-import base64
 import functools
 from pathlib import Path
 from typing import Any
 
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import PUBLISHED_CLAIMS
+from innerproduct.base.tables import to_csv
+from innerproduct.claims.export import export_files
 from innerproduct.claims.printed import agrees, is_among, read_number
 from innerproduct.claims.reading import Claim, read_all
-from innerproduct.errors import UserError
-from innerproduct.export import export_files
-from innerproduct.files import read_json
-from innerproduct.numbers import NoResult, NoSuchItem, Numbers, look_up, split_path
-from innerproduct.paths import PUBLISHED_CLAIMS
+from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, look_up, split_path
+from innerproduct.results.outcome import Outcome
 from innerproduct.sources.model_config import architecture_digest, find_architecture, read_model_config
 from innerproduct.sources.source import MEASURED
-from innerproduct.tables import to_csv
 
 REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
 # Each item of these is measured by itself, so further items leave a claim about one of them true.
 ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
 
 
-def judge_all(collected: str, files: list[str], reads: dict[str, list[str]], export: dict[str, Any]) -> dict[str, Any]:
-    numbers = read_json(collected)["numbers"]
+def judge_all(numbers: Numbers, files: list[Path], reads: dict[str, list[str]], export: dict[str, Any]) -> Outcome:
     claims, mistakes = [], []
-    for claim in read_all([Path(file) for file in files]):
+    for claim in read_all(files):
         try:
             claims.append(judge(claim, numbers, reads))
         except UserError as error:
@@ -35,8 +33,7 @@ def judge_all(collected: str, files: list[str], reads: dict[str, list[str]], exp
     verdicts = [claim["verdict"] for claim in claims]
     tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
     numbers |= {"tally": tally, "claims": claims}
-    exported = {name: base64.b64encode(content).decode() for name, content in export_files(export, numbers).items()}
-    return {"numbers": numbers, "tables": {"claims": to_csv(claims)}, "files": exported}
+    return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers)})
 
 
 def judge(claim: Claim, numbers: Numbers, reads: dict[str, list[str]]) -> dict[str, Any]:

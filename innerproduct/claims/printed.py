@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from typing import Any
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 
 NUMBER = re.compile(
     r"(?P<digits>[+-]?(?:\d{1,3}(?:[,_ ]\d{3})+|\d+)?(?:\.\d+)?(?<=\d)(?:[eE][+-]?\d{1,3})?)\s*(?P<unit>.*)",

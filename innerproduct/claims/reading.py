@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from innerproduct import typed_yaml
+from innerproduct.base.errors import UserError, check_format, suggest
 from innerproduct.claims.printed import read_number
-from innerproduct.config import read_dtype, read_repo
-from innerproduct.errors import UserError, check_format, suggest
-from innerproduct.numbers import split_path
-from innerproduct.schema import load_schema
+from innerproduct.config import typed_yaml
+from innerproduct.config.entries import read_dtype, read_repo
+from innerproduct.config.schema import load_schema
+from innerproduct.results.numbers import split_path
 from innerproduct.sources.model_config import find_architecture
 
 FORMAT = 1
@@ -43,8 +43,6 @@ class Claim:
 
 def read_claims(file: Path) -> list[Claim]:
     schema = load_schema("claims")
-    inputs = load_schema("config")["properties"]["inputs"]
-    schema["properties"]["inputs"] = schema["properties"]["claims"]["items"]["properties"]["inputs"] = inputs
     shared = typed_yaml.read(file, schema)
     check_format(file, shared.pop("format", FORMAT), FORMAT)
     claims = []

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from innerproduct.errors import DoesNotApply
+from innerproduct.base.errors import DoesNotApply
 from innerproduct.probe import operations as kinds
 from innerproduct.probe.operations import Operation, Trace, inside
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from innerproduct import limits
-from innerproduct.errors import UserError, describe
+from innerproduct.base import limits
+from innerproduct.base.errors import UserError, describe
 from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.model_config import read_config, transformers
 from innerproduct.probe.operations import WEIGHT, Trace

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from innerproduct.errors import describe
+from innerproduct.base.errors import describe
 from innerproduct.probe import operations as kinds
 from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.architecture import Architecture, Untraceable

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from innerproduct.errors import UserError, describe, listing
-from innerproduct.files import file_sha256
+from innerproduct.base.errors import UserError, describe, listing
+from innerproduct.base.files import file_sha256
 from innerproduct.probe.model import Model
 from innerproduct.probe.model_config import read_config, transformers
 from innerproduct.sources import checkpoint, fit
@@ -21,12 +21,12 @@ from innerproduct.sources.source import Source
 _held: dict[tuple[str, str, str, bool], Model] = {}
 
 
-def held_model(source: Source, device: str) -> Model:
+def held_model(source: Source, device: str, memory: int | None = None) -> Model:
     key = (source.identity, source.dtype, device, source.trust_remote_code)
     if key not in _held:
         release()
         gc.freeze()  # what is alive now is the libraries; the next release need not sweep them again
-        _held[key] = load(source, device)
+        _held[key] = load(source, device, memory)
     return _held[key]
 
 
@@ -40,10 +40,10 @@ def release() -> None:
             torch.cuda.empty_cache()
 
 
-def load(source: Source, device: str = "cpu") -> Model:
+def load(source: Source, device: str = "cpu", memory: int | None = None) -> Model:
     _prepare_device(device)
     config = read_config(source)
-    fit.check_memory(source.loaded_bytes, source.dtype)
+    fit.check_memory(source.loaded_bytes, source.dtype, memory)
     if device == "cuda":
         fit.check_memory(source.loaded_bytes, source.dtype, torch.cuda.mem_get_info()[0])
     with ThreadPoolExecutor(1) as beside:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,15 @@ from innerproduct.sources.fit import context_length
 
 # Past this length only the last position is scored, since all the scores would take gigabytes.
 LONG_PROMPT = 256
+OBSERVATIONS = 4
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one traced pass on one prompt saw."""
+
+    anatomy: Anatomy
+    read_out: ReadOut
 
 
 class Model:
@@ -31,7 +41,7 @@ class Model:
         self.dtype: torch.dtype = module.dtype
         self.provenance: dict[str, Any] = {}
         self._keeps_logits = "logits_to_keep" in inspect.signature(module.forward).parameters
-        self._observed: tuple[list[int], Anatomy, ReadOut] | None = None
+        self._observed: dict[tuple[int, ...], Observation] = {}
 
     def batch_of(self, *prompts: list[int]) -> tuple[Tensor, Tensor]:
         """Ids and mask, padded on the right. No real token looks right, so any id serves as padding."""
@@ -60,14 +70,14 @@ class Model:
         return trace, scores
 
     def anatomy(self, prompt: list[int]) -> Anatomy:
-        return self._observe(prompt)[0]
+        return self.observe(prompt).anatomy
 
     def any_anatomy(self, token: int) -> Anatomy:
         """For questions whose answer does not depend on the prompt."""
-        return self._observed[1] if self._observed else self.anatomy([token] * 3)
+        return self.anatomy(list(next(iter(self._observed), [token] * 3)))
 
     def read_out(self, prompt: list[int]) -> ReadOut:
-        return self._observe(prompt)[1]
+        return self.observe(prompt).read_out
 
     def last_vector(self, prompt: list[int]) -> Tensor:
         """What the output layer receives at the last position. The same as `read_out(prompt).h`, but quicker."""
@@ -81,8 +91,9 @@ class Model:
     def row_lengths(self) -> Tensor:
         return torch.cat([rows.float().norm(dim=1) for rows in self.table.split(4096)])
 
-    def _observe(self, prompt: list[int]) -> tuple[Anatomy, ReadOut]:
-        if self._observed is None or self._observed[0] != prompt:
+    def observe(self, prompt: list[int]) -> Observation:
+        """The last few are kept, so steps that read one prompt share one traced pass."""
+        if tuple(prompt) not in self._observed:
             last: dict[str, Product] = {}
             trace, scores = self.watch([prompt], lambda product: last.update(head=product))
             assert scores is not None
@@ -91,5 +102,8 @@ class Model:
             after = [operation for operation in trace.operations[position:] if operation.kind == kinds.SCALAR]
             bias = self.module.get_parameter(anatomy.head.bias) if anatomy.head.bias else None
             h = head.x.flatten(0, -2)[-1].to(head.weight.dtype)
-            self._observed = (list(prompt), anatomy, ReadOut(h, head.weight, bias, after, scores[0].clone()))
-        return self._observed[1:]
+            self._observed = dict(list(self._observed.items())[1 - OBSERVATIONS :])
+            self._observed[tuple(prompt)] = Observation(
+                anatomy, ReadOut(h, head.weight, bias, after, scores[0].clone())
+            )
+        return self._observed[tuple(prompt)]

@@ -9,8 +9,8 @@ os.environ.setdefault("USE_HUB_KERNELS", "0")
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from innerproduct.errors import UserError, describe, suggest
-from innerproduct.files import read_json
+from innerproduct.base.errors import UserError, describe, suggest
+from innerproduct.base.files import read_json
 from innerproduct.sources.source import Source
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 from innerproduct.sources.fit import check_length
 
 SENTENCEPIECE_SPACE = "▁"

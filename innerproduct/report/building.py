@@ -1,6 +1,5 @@
 """Fill the templates once, and draw the HTML and the PDF from the result."""
 
-import base64
 import re
 import traceback
 from collections import Counter
@@ -12,17 +11,17 @@ import jinja2
 import yaml
 from markupsafe import Markup
 
-from innerproduct.engine.catalog import find_steps
-from innerproduct.errors import UserError, describe, suggest
-from innerproduct.files import read_json
-from innerproduct.numbers import Numbers, failures
-from innerproduct.paths import layered
+from innerproduct.base.errors import UserError, describe, suggest
+from innerproduct.base.paths import layered
+from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.steps import find_steps
 from innerproduct.report import filters
 from innerproduct.report.helpers import Helpers
 from innerproduct.report.html import to_html
 from innerproduct.report.pdf import to_pdf
 from innerproduct.report.tree import Node, Parser, text_of, walk
-from innerproduct.schema import defaults, load_schema
+from innerproduct.results.numbers import Numbers, failures
+from innerproduct.results.outcome import Folder
 
 
 class _Environment(jinja2.Environment):
@@ -31,15 +30,14 @@ class _Environment(jinja2.Environment):
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
 
-def build_report(numbers: str, layout: dict[str, list[str]], settings: dict[str, Any]) -> dict[str, Any]:
-    stored = read_json(numbers)["numbers"]
+def build_report(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> dict[str, bytes]:
     try:
-        nodes = _fill_templates(stored, layout, settings)
+        nodes = _fill_templates(numbers, folders, settings)
         _finish(nodes)
         # Typst compiles outside Python, so the two can be made at once.
         with ThreadPoolExecutor(1) as beside:
             pdf = beside.submit(to_pdf, nodes, settings)
-            files = {"report.html": to_html(nodes, stored, settings).encode(), "report.pdf": pdf.result()}
+            files = {"report.html": to_html(nodes, numbers, settings).encode(), "report.pdf": pdf.result()}
     except jinja2.TemplateSyntaxError as error:
         raise UserError(f"{error.filename}, line {error.lineno}: {error.message}. Mend the template.") from None
     except (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError) as error:
@@ -49,10 +47,10 @@ def build_report(numbers: str, layout: dict[str, list[str]], settings: dict[str,
         raise UserError(
             f"{frames[-1].filename}, line {frames[-1].lineno}: {describe(error)}. Mend the template."
         ) from None
-    return {"files": {name: base64.b64encode(content).decode() for name, content in files.items()}}
+    return files
 
 
-def _fill_templates(numbers: Numbers, layout: dict[str, list[str]], settings: dict[str, Any]) -> list[Node]:
+def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> list[Node]:
     parser = Parser()
 
     @jinja2.pass_context  # or Jinja would put constants through it while compiling
@@ -68,7 +66,7 @@ def _fill_templates(numbers: Numbers, layout: dict[str, list[str]], settings: di
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    helpers = Helpers(environment, parser, numbers, layout, find_steps())
+    helpers = Helpers(environment, parser, numbers, folders, find_steps())
 
     def called(helper: Any) -> Any:
         # What a `call` block gives is printed as it is, without `finalize`.

@@ -4,7 +4,7 @@ import re
 
 import typst
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 
 
 def to_mathml(formulas: list[tuple[str, bool]]) -> dict[tuple[str, bool], str]:

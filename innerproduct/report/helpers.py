@@ -3,37 +3,27 @@
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment
 from markupsafe import Markup
 
-from innerproduct.engine.catalog import Step
-from innerproduct.engine.publishing import files_of
-from innerproduct.errors import UserError, suggest
-from innerproduct.files import read_json
-from innerproduct.numbers import Numbers, leaves, tally_labels
-from innerproduct.paths import comparison_folder, layered, step_folder
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.paths import comparison_folder, layered, step_folder
+from innerproduct.base.scrubbing import without_secrets
+from innerproduct.config.steps import Step
 from innerproduct.report import filters
 from innerproduct.report.tree import Node, Parser
-from innerproduct.scrubbing import without_secrets
+from innerproduct.results.numbers import Numbers, leaves, tally_labels
+from innerproduct.results.outcome import Folder, Outcome
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 
 Caller = Callable[..., Markup]
 
 
-@dataclass
-class Folder:
-    """What one folder under results/ holds."""
-
-    files: dict[str, bytes]
-    plot_failure: str | None
-
-
 def has_result(result: Numbers) -> bool:
-    return "skipped" not in result and "failed" not in result
+    return Outcome.read(result).reason is None
 
 
 class Helpers:
@@ -48,12 +38,12 @@ class Helpers:
         environment: Environment,
         parser: Parser,
         numbers: Numbers,
-        layout: dict[str, list[str]],
+        folders: dict[str, Folder],
         steps: dict[str, Step],
     ) -> None:
         self.parser, self.numbers, self.steps = parser, numbers, steps
         self.models = [{**model, "name": name} for name, model in numbers["models"].items()]
-        self.folders = {folder: _read_folder(entries) for folder, entries in layout.items()}
+        self.folders = folders
         self._condition = cache(lambda text: environment.compile_expression(text, undefined_to_none=False))
 
     def having(self, *steps: str) -> list[Numbers]:
@@ -194,9 +184,7 @@ class Helpers:
         for index, model in enumerate(self.models):
             result = model[self._known(step)]
             children = content(model) if has_result(result) else []
-            absent = (
-                None if children else result.get("skipped") or result.get("failed") or "it has nothing to show here"
-            )
+            absent = None if children else Outcome.read(result).reason or "it has nothing to show here"
             panels.append(Node("panel", children, model=index, text=model["name"], absent=absent))
         return Node("panels", panels, **fields) if any(panel["children"] for panel in panels) else Node("blocks")
 
@@ -251,9 +239,3 @@ def _gap(step: str, outcome: str, reason: str, names: Node | None) -> Node:
 
 def _remark(role: str, *parts: Any) -> Node:
     return Node("note", [Node("paragraph", filters.joined(parts, "")["children"])], role=role, title=[])
-
-
-def _read_folder(paths: list[str]) -> Folder:
-    entries = [read_json(path) for path in paths]
-    failure = next((entry["failed"] for entry in entries if entry.get("figures") is False), None)
-    return Folder({name: content for entry in entries for name, content in files_of(entry).items()}, failure)

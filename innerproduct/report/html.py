@@ -10,10 +10,10 @@ import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from innerproduct.numbers import Numbers
-from innerproduct.paths import layered
+from innerproduct.base.paths import layered
 from innerproduct.report.formulas import to_mathml
 from innerproduct.report.tree import Node, text_of, walk
+from innerproduct.results.numbers import Numbers
 from innerproduct.sources.source import MEASURED
 from innerproduct.text import visible
 

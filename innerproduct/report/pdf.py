@@ -7,9 +7,9 @@ from typing import Any
 
 import typst
 
-from innerproduct import fonts
-from innerproduct.errors import UserError
-from innerproduct.paths import layered
+from innerproduct.base import fonts
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import layered
 from innerproduct.report.tree import Node
 from innerproduct.text import visible
 

@@ -13,7 +13,7 @@ from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 
 PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
 CAPTION = "Table: "

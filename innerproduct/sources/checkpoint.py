@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from innerproduct.errors import UserError, listing
+from innerproduct.base.errors import UserError, listing
 
 # In the order in which transformers prefers them.
 WEIGHT_ENTRIES = [

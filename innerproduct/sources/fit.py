@@ -6,8 +6,8 @@ from typing import Any
 
 import psutil
 
-from innerproduct import limits
-from innerproduct.errors import UserError
+from innerproduct.base import limits
+from innerproduct.base.errors import UserError
 
 CONTEXT_SETTINGS = ["max_position_embeddings", "n_positions", "max_seq_len", "max_target_positions", "n_ctx"]
 CGROUP = Path("/sys/fs/cgroup")

@@ -9,7 +9,7 @@ from pathlib import Path
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
 from huggingface_hub.utils import httpx
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 from innerproduct.sources import hub_cache
 from innerproduct.sources.lock import is_commit
 from innerproduct.sources.unfetchable import HubDown, Unfetchable

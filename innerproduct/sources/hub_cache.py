@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 from innerproduct.sources import checkpoint
 
 

@@ -3,9 +3,9 @@
 import json
 import re
 
-from innerproduct.errors import UserError, check_format
-from innerproduct.files import read_json, to_json, write
-from innerproduct.paths import LOCK
+from innerproduct.base.errors import UserError, check_format
+from innerproduct.base.files import read_json, to_json, write
+from innerproduct.base.paths import LOCK
 
 FORMAT = 1
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from innerproduct import limits
-from innerproduct.errors import UserError, suggest
-from innerproduct.files import digest
-from innerproduct.paths import ARCHITECTURES
+from innerproduct.base import limits
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.files import digest
+from innerproduct.base.paths import ARCHITECTURES
 
 COUNTS = [
     (re.compile(r"(^|_)(layers?|blocks|depth)$"), limits.LAYERS),

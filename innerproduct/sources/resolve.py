@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from innerproduct.config import Entry
-from innerproduct.errors import UserError
-from innerproduct.files import digest
+from innerproduct.base.errors import UserError
+from innerproduct.base.files import digest
+from innerproduct.base.hashes import Hashes
+from innerproduct.config.entries import Entry
 from innerproduct.sources import checkpoint, fit, hub_cache, model_config
-from innerproduct.sources.hashes import Hashes
 from innerproduct.sources.lock import Lock
 from innerproduct.sources.source import MEASURED, SHAPES_ONLY, UNAVAILABLE, Source
 from innerproduct.sources.unfetchable import HubDown, Unfetchable
@@ -25,6 +25,7 @@ class Resolver:
         self.lock = Lock()
         self.hashes = Hashes()
         self._to_download: dict[str, list[str]] = {}
+        self._files: dict[str, list[str]] = {}
         self._hub_down: HubDown | None = None
 
     def resolve(self, entries: list[Entry], download: bool = True) -> list[Source]:
@@ -72,7 +73,8 @@ class Resolver:
         hashes = {path.name: self.hashes.sha256(path) for path in weights}
         small = ["config.json", *checkpoint.side_files(names, entry.trust_remote_code)]
         identity = digest(hashes, {name: self.hashes.sha256(folder / name) for name in small})
-        return replace(source, identity=identity, weight_hashes=hashes)
+        stamps = {str(folder / name): self.hashes.stamps[str(folder / name)] for name in [*hashes, *small]}
+        return replace(source, identity=identity, weight_hashes=hashes, stamps=stamps)
 
     def _on_hub(self, entry: Entry, repo: str) -> Source:
         commit = self.lock.commit(repo, entry.revision)
@@ -87,6 +89,7 @@ class Resolver:
             source = _shapes_only(entry, folder / "config.json")
         elif entry.name in self._to_download:
             source = replace(_shapes_only(entry, folder / "config.json"), status=MEASURED, folder=str(folder))
+            source = replace(source, files=self._files[entry.name], to_download=self._to_download[entry.name])
         else:
             source = _with_weights(entry, folder)
         return replace(source, commit=commit, identity=commit)
@@ -123,7 +126,7 @@ class Resolver:
                 if self.loads_here:
                     fit.check_memory(fit.loaded_bytes(listing.values, entry.dtype, settings), entry.dtype)
                 self._check_prompt(folder, settings)
-                self._to_download[entry.name] = missing
+                self._to_download[entry.name], self._files[entry.name] = missing, weights
         return commit
 
     def _check_prompt(self, folder: Path, settings: dict[str, Any]) -> None:
@@ -165,7 +168,12 @@ def _shapes_only(entry: Entry, config_file: Path) -> Source:
     settings = model_config.read_model_config(config_file)
     model_config.check_causal(settings)
     architecture = model_config.architecture_digest(settings)
-    return replace(_source(entry, SHAPES_ONLY), config_file=str(config_file.absolute()), architecture=architecture)
+    return replace(
+        _source(entry, SHAPES_ONLY),
+        config_file=str(config_file.absolute()),
+        settings=settings,
+        architecture=architecture,
+    )
 
 
 def _with_weights(entry: Entry, folder: Path) -> Source:
@@ -179,4 +187,6 @@ def _with_weights(entry: Entry, folder: Path) -> Source:
     except UserError as error:
         raise UserError(f"{error}\nThe checkpoint is in {folder}") from None
     size = fit.loaded_bytes(values, entry.dtype, settings)
-    return replace(source, status=MEASURED, folder=str(folder), loaded_bytes=size)
+    return replace(
+        source, status=MEASURED, folder=str(folder), files=[path.name for path in weights], loaded_bytes=size
+    )

@@ -1,6 +1,6 @@
 """Failures that an optional model may outlive."""
 
-from innerproduct.errors import UserError
+from innerproduct.base.errors import UserError
 
 
 class Unfetchable(UserError):

@@ -1,10 +1,10 @@
 """Run steps in this process, as their jobs would."""
 
-from innerproduct.config import Entry
-from innerproduct.engine.catalog import find_steps
-from innerproduct.engine.measuring import run_step
-from innerproduct.engine.supplies import supply
-from innerproduct.schema import defaults, load_schema
+from innerproduct.config.entries import Entry
+from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.steps import find_steps
+from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.supplies import supply
 from innerproduct.sources.resolve import Resolver
 
 INPUTS = defaults(load_schema("config"))["inputs"]
@@ -23,5 +23,4 @@ def model_of(source):
 def measure(step, source=None, **inputs):
     wanted = [name for name in ("model", "architecture") if name in STEPS[step].parameters]
     supplied = supply(source, [name for name in wanted if name != "model" or source.folder], "cpu", 1) if wanted else {}
-    entry = run_step(step, {name: (INPUTS | inputs)[name] for name in STEPS[step].inputs} | supplied)
-    return entry.get("numbers", entry)
+    return run_step(step, {name: (INPUTS | inputs)[name] for name in STEPS[step].inputs} | supplied).stored()

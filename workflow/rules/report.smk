@@ -39,4 +39,6 @@ rule archive:
         "results/.cache/logs/archive.log",
     localrule: True
     run:
-        RUN.archive()
+        from innerproduct.archive.writing import write_archive
+
+        RUN.archive(write_archive)

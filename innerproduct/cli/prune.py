@@ -1,0 +1,39 @@
+"""Free the cached results that the current config does not use."""
+
+import re
+from pathlib import Path
+
+from innerproduct.base.paths import CACHE
+from innerproduct.config.settings import current_config
+from innerproduct.pipeline import guard
+from innerproduct.pipeline.cache import next_key
+from innerproduct.pipeline.preparing import check_setup, prepare
+
+
+def prune(configfile: list[Path], dry_run: bool) -> int:
+    if not CACHE.is_dir():
+        print("There is no cache in this folder.")
+        return 0
+    config = current_config(configfile)
+    if not dry_run:
+        guard.claim_folder()
+    jobs, _ = prepare(config, check_setup(config), writes=False, local=False)
+    files = [*CACHE.glob("*/*.json"), *CACHE.glob("logs/*/*.log")]
+    stored = {file.stem: file for file in files if re.fullmatch("[0-9a-f]{24}", file.stem)}
+    used = {job.key for job in jobs}
+
+    def is_used(key: str) -> bool:
+        """A failed try is kept too while it leads to a result in use."""
+        while key in stored and key not in used:
+            key = next_key(key)
+        return key in used
+
+    unused = sorted(file for file in files if file.stem in stored and not is_used(file.stem))
+    size = sum(file.stat().st_size for file in unused)
+    for file in unused:
+        if dry_run:
+            print(file)
+        else:
+            file.unlink()
+    print(f"{'Would free' if dry_run else 'Freed'} {size / 1e6:,.1f} MB in {len(unused):,} files.")
+    return 0

@@ -1,1 +1,0 @@
-"""The commands of `innerproduct`. Each returns its exit status."""

@@ -1,0 +1,96 @@
+"""The settings of a run: the defaults, overridden by the user's files, checked before any work."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.files import read_memo
+from innerproduct.base.paths import CACHE, DEFAULT_CONFIG, OWN_CONFIG
+from innerproduct.config import typed_yaml
+from innerproduct.config.entries import Entry, read_choice, read_entries
+from innerproduct.config.schema import check, defaults, load_schema
+
+LAST_CONFIG_FILES = CACHE / "config-files.json"
+DEVICES = ["cpu", "cuda", "mps", "auto"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/config.md explains each one."""
+
+    files: list[Path]
+    resolved: dict[str, Any]  # as a config file would hold them, with every default filled in
+    models: list[Entry]
+    compare: list[tuple[str, str]]
+    compare_text: Path | None
+    compare_costs: bool
+    inputs: dict[str, Any]
+    device: str
+    threads: int
+    memory: int | None  # in bytes
+    own_claims: list[Path]
+    published_claims: bool
+    strict: bool
+    report: dict[str, Any]
+    export: dict[str, Any]
+
+
+def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Settings:
+    """Without `files`, a config.yaml in the working directory is the user's file."""
+    schema = load_schema("config")
+    own_files = list(files) or ([OWN_CONFIG] if OWN_CONFIG.is_file() else [])
+    own = [typed_yaml.read(path, schema) for path in own_files]
+    if overrides:
+        check(dict(overrides), schema, "--config")
+        own.append(dict(overrides))
+    settings = defaults(schema)
+    for layer in [typed_yaml.read(DEFAULT_CONFIG, schema), *own]:
+        settings = {
+            **settings,
+            **{key: settings[key] | value if isinstance(value, dict) else value for key, value in layer.items()},
+        }
+    settings["device"] = read_choice("device", settings["device"], dict(zip(DEVICES, DEVICES, strict=True)))
+    _check_encodable(settings)
+    models = read_entries(settings["models"])
+    names = [entry.name for entry in models]
+    if any("models" in layer for layer in own) and not any("compare" in layer for layer in own):
+        settings["compare"] = [pair for pair in settings["compare"] if set(pair) <= set(names)]
+    as_typed = ("compare_costs", "inputs", "device", "threads", "published_claims", "strict", "report", "export")
+    return Settings(
+        files=list(files),
+        resolved=settings,
+        models=models,
+        compare=[_pair(pair, names) for pair in settings["compare"]],
+        compare_text=Path(settings["compare_text"]).expanduser() if "compare_text" in settings else None,
+        memory=round(settings["memory_gb"] * 1e9) if "memory_gb" in settings else None,
+        own_claims=[Path(typed).expanduser() for typed in settings["claims"]],
+        **{key: settings[key] for key in as_typed},
+    )
+
+
+def current_config(files: Sequence[Path] = ()) -> Settings:
+    """For commands other than a run: the files named, or else those that the last run here was given."""
+    if not files and (named := os.environ.get("INNERPRODUCT_CONFIG")):
+        files = [Path(named)]
+    return load_config(files or [Path(name) for name in read_memo(LAST_CONFIG_FILES).get("files", [])])
+
+
+def _check_encodable(settings: Any, place: str = "") -> None:
+    if isinstance(settings, str) and re.search("[\ud800-\udfff]", settings):
+        raise UserError(f"{place.lstrip('.')} holds half of a character (a lone surrogate). Type the whole character.")
+    if isinstance(settings, dict | list):
+        for key, value in settings.items() if isinstance(settings, dict) else enumerate(settings):
+            _check_encodable(value, f"{place}[{key}]" if isinstance(key, int) else f"{place}.{key}")
+
+
+def _pair(pair: list[str], names: list[str]) -> tuple[str, str]:
+    for name in pair:
+        if name not in names:
+            raise UserError(f"compare names {name!r}, which is not in `models`. {suggest(name, names)}")
+    if pair[0] == pair[1]:
+        raise UserError(f"compare sets {pair[0]!r} against itself. Name two different models.")
+    return pair[0], pair[1]

@@ -1,1 +1,0 @@
-"""Plan a run as cached jobs, and carry them out for Snakemake."""

@@ -1,0 +1,1 @@
+"""A run: cache keys, the plan, the workers, and publishing to results/."""

@@ -1,0 +1,64 @@
+"""The cache: one file for each outcome, named for its key, and carrying its own checksum."""
+
+import base64
+import json
+from pathlib import Path
+
+from innerproduct.base.errors import UserError
+from innerproduct.base.files import digest, sha256, to_json, write
+from innerproduct.base.paths import CACHE
+from innerproduct.results.outcome import Folder, Outcome
+
+
+def entry_path(rule: str, key: str = "{key}") -> str:
+    return f"{CACHE.as_posix()}/{rule}/{key}.json"
+
+
+def log_path(rule: str, key: str = "{key}") -> str:
+    return f"{CACHE.as_posix()}/logs/{rule}/{key}.log"
+
+
+def store(path: str, outcome: Outcome) -> None:
+    files = {name: base64.b64encode(content).decode() for name, content in outcome.files.items()}
+    body = to_json({**vars(outcome), "files": files}).encode(errors="backslashreplace")[1:]
+    write(Path(path), _head(path, body, outcome.failed is not None) + body)
+
+
+def load(path: str) -> Outcome:
+    content = Path(path).read_bytes()
+    if not (_matches(path, content, failed=False) or _matches(path, content, failed=True)):
+        raise UserError(f"{path} was damaged while this run was working. Run again, and it is made afresh.")
+    entry = json.loads(content)
+    files = {name: base64.b64decode(text) for name, text in entry["files"].items()}
+    return Outcome(entry["numbers"], files, entry["skipped"], entry["failed"])
+
+
+def load_folders(layout: dict[str, list[str]]) -> dict[str, Folder]:
+    """`layout` has, for each folder under results/, the entries whose files go there."""
+    folders = {}
+    for folder, paths in layout.items():
+        outcomes = {path: load(path) for path in paths}
+        files = {name: content for outcome in outcomes.values() for name, content in outcome.files.items()}
+        plots = [outcome for path, outcome in outcomes.items() if Path(path).parent.name == "plot"]
+        folders[folder] = Folder(files, next((plot.failed for plot in plots if plot.failed), None))
+    return folders
+
+
+def usable_key(rule: str, key: str) -> str:
+    """After a failed or damaged result the next try gets a new key, so all that follows it runs again too."""
+    while (path := Path(entry_path(rule, key))).exists() and not _matches(str(path), path.read_bytes(), failed=False):
+        key = next_key(key)
+    return key
+
+
+def next_key(key: str) -> str:
+    return digest(key, "again")
+
+
+def _head(path: str, body: bytes, failed: bool) -> bytes:
+    """The checksum covers the key too, so one entry cannot stand in for another. Checking it needs no parsing."""
+    return b'{"checksum": "%s", ' % sha256(f"{Path(path).stem} {failed}".encode() + body).encode()
+
+
+def _matches(path: str, content: bytes, failed: bool) -> bool:
+    return content.startswith(_head(path, content[len(_head(path, b"", failed)) :], failed))

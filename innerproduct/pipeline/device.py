@@ -1,0 +1,29 @@
+"""Which device the measuring steps run on. Planning must not import torch, so a child process asks it."""
+
+import os
+import platform
+import subprocess
+import sys
+
+from innerproduct.base.errors import UserError
+from innerproduct.base.files import digest, read_memo, to_json, write
+from innerproduct.base.paths import CACHE
+from innerproduct.pipeline.keys import version
+
+MEMO = CACHE / "device.json"
+QUESTION = "import torch; print('cuda' if torch.cuda.is_available() else 'mps' if torch.mps.is_available() else 'cpu')"
+
+
+def choose_device(typed: str, remember: bool) -> str:
+    if typed != "auto":
+        return typed
+    machine = digest(platform.node(), version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    if machine in (memo := read_memo(MEMO)):
+        return memo[machine]
+    answer = subprocess.run([sys.executable, "-c", QUESTION], capture_output=True, text=True, check=False)
+    if answer.returncode:
+        raise UserError("device is auto, but PyTorch could not say which devices there are. Use `device: cpu`.")
+    device = answer.stdout.split()[-1]
+    if remember:
+        write(MEMO, to_json({**memo, machine: device}))
+    return device

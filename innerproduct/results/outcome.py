@@ -1,0 +1,73 @@
+"""What came of one job: a result, or why there is none."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+SKIPPED, FAILED = "skipped", "failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    numbers: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)  # tables and figures, by their names in the job's folder
+    skipped: str | None = None
+    failed: str | None = None
+
+    @classmethod
+    def of(cls, numbers: Mapping[str, Any], tables: Mapping[str, Any]) -> "Outcome":
+        from innerproduct.base.tables import to_csv  # pandas is slow to import, and reading results needs none
+
+        if reserved := numbers.keys() & {SKIPPED, FAILED}:
+            raise ValueError(
+                f"a step's numbers cannot hold the key {reserved.pop()!r}, which marks a step with no result"
+            )
+        return cls(
+            plain(numbers), {file_name(name, "csv"): to_csv(plain(rows)).encode() for name, rows in tables.items()}
+        )
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> "Outcome":
+        """From a step's or a comparison's part of numbers.json."""
+        skipped, failed = (reason if isinstance(reason := stored.get(key), str) else None for key in (SKIPPED, FAILED))
+        return cls(dict(stored)) if skipped is failed is None else cls(skipped=skipped, failed=failed)
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no result."""
+        return self.skipped if self.failed is None else self.failed
+
+    def stored(self) -> dict[str, Any]:
+        """As numbers.json holds it."""
+        return self.numbers if self.reason is None else {SKIPPED if self.failed is None else FAILED: self.reason}
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What one folder under results/ holds."""
+
+    files: dict[str, bytes]
+    plot_failure: str | None = None
+
+
+def file_name(name: str, ending: str) -> str:
+    return re.sub(r"[^\w@+-]", "_", name) + f".{ending}"
+
+
+def plain(value: Any) -> Any:
+    """As JSON can hold it. NaN and infinity become null."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "itertuples"):  # a DataFrame
+        return plain(value.to_dict("records"))
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    raise TypeError(f"a step's results can hold numbers, text, lists, dicts and tensors, not {type(value).__name__}")

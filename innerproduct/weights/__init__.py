@@ -1,0 +1,1 @@
+"""From a checkpoint's files to named tensors, one at a time."""

@@ -1,0 +1,15 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: The settings of the report. docs/config.md explains each one.
+type: object
+additionalProperties: false
+properties:
+  title: {type: string, minLength: 1, maxLength: 200, default: The linear algebra inside a language model}
+  author: {type: string, maxLength: 200, default: ""}
+  chapters:
+    type: array
+    minItems: 1
+    maxItems: 100
+    uniqueItems: true
+    items: {type: string}
+    default: [vectors, dot-product, scores, matrices, sides, cost, dimensions, compare, more, review]
+  fonts: {type: string, minLength: 1, maxLength: 4000, pattern: '^[^\x00]*$', description: a path}
