@@ -1,6 +1,5 @@
 """The real transformers model, built on the meta device: every shape, and no numbers."""
 
-import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,14 +8,13 @@ from typing import Any
 
 import torch
 
-from innerproduct.base import limits
-from innerproduct.base.errors import UserError, describe
+from innerproduct.base.errors import describe
 from innerproduct.probe.anatomy import Anatomy
-from innerproduct.probe.model_config import read_config, transformers
 from innerproduct.probe.operations import WEIGHT, Trace
 from innerproduct.probe.tracer import Tracer
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import Source
+from innerproduct.weights.skeleton import build_skeleton, code_options, read_config
 
 # The length of the one trace that runs every block.
 PROBE_TOKENS = 4
@@ -33,20 +31,16 @@ def held_architecture(source: Source) -> "Architecture":
     key = (source.architecture, source.identity if source.trust_remote_code else "")
     if key not in _held:
         _held.clear()
-        _held[key] = Architecture(read_config(source), source.trust_remote_code)
+        _held[key] = Architecture(read_config(source), **code_options(source))
     return _held[key]
 
 
 class Architecture:
-    def __init__(self, config: Any, trust_remote_code: bool = False) -> None:
+    def __init__(self, config: Any, trust_remote_code: bool = False, **options: Any) -> None:
         self.context = context_length(config.to_dict())
-        try:
-            with _counting_modules(), torch.device("meta"):
-                self.module = _build(config, trust_remote_code).eval().requires_grad_(False)
-        except UserError:
-            raise
-        except Exception as error:
-            raise UserError(f"transformers cannot build its config.json ({describe(error)}). Mend the file.") from None
+        options |= {"dtype": torch.bfloat16, "attn_implementation": "eager", "trust_remote_code": trust_remote_code}
+        # The first way of running experts has shapes that do not depend on the router's choice.
+        self.module = build_skeleton(config, ("batched_mm", "eager"), **options)
 
     @cached_property
     def anatomy(self) -> Anatomy:
@@ -103,29 +97,3 @@ class Architecture:
                 hook.remove()
             for block in skipped:
                 vars(block).pop("forward", None)
-
-
-def _build(config: Any, trust_remote_code: bool) -> Any:
-    config = copy.deepcopy(config)
-    vars(config).pop("quantization_config", None)  # it changes how weights are stored, not their shapes
-    options = {"dtype": torch.bfloat16, "attn_implementation": "eager", "trust_remote_code": trust_remote_code}
-    try:
-        # This way of running experts has shapes that do not depend on the router's choice.
-        return transformers.AutoModelForCausalLM.from_config(config, experts_implementation="batched_mm", **options)
-    except ValueError:
-        return transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager", **options)
-
-
-@contextmanager
-def _counting_modules() -> Iterator[None]:
-    """A config can ask for a million layers under any name, so the modules are counted as they are made."""
-    made = 0
-
-    def count(*_: Any) -> None:
-        nonlocal made
-        made += 1
-        if made > limits.MODULES:
-            raise UserError(f"its config.json asks for more than the limit of {limits.MODULES:,} modules. Check it.")
-
-    with torch.nn.modules.module.register_module_module_registration_hook(count):
-        yield

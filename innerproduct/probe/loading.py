@@ -1,22 +1,26 @@
-"""Load a checkpoint whole, or refuse. One model is held at a time."""
+"""Load a checkpoint, or refuse. One model is held at a time."""
 
 import ctypes
 import gc
 import platform
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from innerproduct.base.errors import UserError, describe, listing
+from innerproduct.base.errors import UserError, describe
 from innerproduct.base.files import file_sha256
+from innerproduct.probe.building import build, check_whole, choose_dtype
 from innerproduct.probe.model import Model
-from innerproduct.probe.model_config import read_config, transformers
-from innerproduct.sources import checkpoint, fit
+from innerproduct.probe.streaming import fill
+from innerproduct.sources import fit
 from innerproduct.sources.source import Source
+from innerproduct.weights.naming import Parameters
+from innerproduct.weights.opening import open_weights
+from innerproduct.weights.protocol import Weights
+from innerproduct.weights.skeleton import code_revision, read_config, skeleton_of, transformers
 
 _held: dict[tuple[str, str, str, bool], Model] = {}
 
@@ -40,89 +44,66 @@ def release() -> None:
             torch.cuda.empty_cache()
 
 
-def load(source: Source, device: str = "cpu", memory: int | None = None) -> Model:
+def load(source: Source, device: str = "cpu", memory: int | None = None, weights: Weights | None = None) -> Model:
+    """`memory` is what this process may use in all. `weights`, by stored or by parameter names, replaces the files'."""
+    if source.fault and weights is None:
+        raise UserError(source.fault)
     _prepare_device(device)
+    room = torch.cuda.mem_get_info()[0] if device == "cuda" else fit.room_for_weights(memory)
     config = read_config(source)
-    fit.check_memory(source.loaded_bytes, source.dtype, memory)
-    if device == "cuda":
-        fit.check_memory(source.loaded_bytes, source.dtype, torch.cuda.mem_get_info()[0])
+    parameters = _parameters(source, config, weights)
+    if getattr(config, "is_decoder", True):  # an encoder lacks a head too, but that is not its main fault
+        check_whole(parameters, [])
+    tokenizer = load_tokenizer(source)
+    module, report = build(
+        parameters, choose_dtype(source.dtype, config, parameters), torch.empty(0, device=device).device
+    )
+    with suppress(OSError, ValueError, TypeError):  # only a reader's own calls to `generate` use it
+        module.generation_config = transformers.GenerationConfig.from_pretrained(source.folder, local_files_only=True)
     with ThreadPoolExecutor(1) as beside:
-        hashes = beside.submit(_weight_hashes, source)
-        tokenizer = load_tokenizer(source)
-        with _reading_not_mapping():
-            module, report = _load_weights(source, config)
-    model = Model(module.to(device), tokenizer)
+        hashes = beside.submit(_weight_hashes, source) if weights is None else None
+        streamed = fill(module, source, room)
+    model = Model(module, tokenizer, parameters, source, streamed)
     _check_looks_backward(model)
-    _check_whole(report)
-    model.provenance = {"weight_hashes": hashes.result(), "unused_tensors": sorted(report["unexpected_keys"])}
+    check_whole(parameters, list(report["missing_keys"]))
+    unused = {*report["unexpected_keys"], *(name for name in parameters.unused.values() if name in parameters.tensors)}
+    model.provenance = {"weight_hashes": hashes.result() if hashes else {}, "unused_tensors": sorted(unused)}
     return model
 
 
 def load_tokenizer(source: Source) -> Any:
+    options = code_revision(source, "")
     try:
         return transformers.AutoTokenizer.from_pretrained(
-            source.folder, trust_remote_code=source.trust_remote_code, local_files_only=True
+            source.folder, trust_remote_code=source.trust_remote_code, local_files_only=True, **options
         )
     except Exception as error:
         raise UserError(f"its tokenizer does not load ({describe(error)}). Save or download it again.") from None
 
 
+def _parameters(source: Source, config: Any, given: Weights | None) -> Parameters:
+    skeleton = skeleton_of(source, config)
+    if given is None:
+        return Parameters(open_weights(source), skeleton)
+    return Parameters(given, skeleton, converted=given.tensors.keys() <= skeleton.state_dict().keys())
+
+
 def _weight_hashes(source: Source) -> dict[str, str]:
-    files = checkpoint.local_weight_files(Path(source.folder))
-    return source.weight_hashes or {path.name: file_sha256(path) for path in files}
+    own = source.weight_hashes or {name: file_sha256(Path(source.folder, name)) for name in source.files}
+    base = _weight_hashes(source.base) if source.base else {}
+    return own | {f"base/{name}": digest for name, digest in base.items()}
 
 
 def _prepare_device(device: str) -> None:
     if device != "cpu" and not getattr(torch, device).is_available():
         raise UserError(f"device is {device}, but PyTorch finds no such device here. Use `device: cpu` or `auto`.")
     # TF32 keeps only 10 bits of each factor, so float32 would not mean float32.
-    torch.backends.cuda.matmul.fp32_precision = "ieee"
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    # By these names and not `fp32_precision`, after which torch.export can no longer read them.
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
     # The rounding bound takes sums to be kept in float32.
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-
-
-@contextmanager
-def _reading_not_mapping() -> Iterator[None]:
-    """A mapped file stays in memory beside the weights that were converted from it. transformers has no setting."""
-    from transformers import modeling_utils
-
-    mapping = modeling_utils.safe_open
-    modeling_utils.safe_open = lambda *arguments, **options: mapping(*arguments, **{**options, "backend": "pread"})
-    try:
-        yield
-    finally:
-        modeling_utils.safe_open = mapping
-
-
-def _load_weights(source: Source, config: Any) -> tuple[Any, dict[str, Any]]:
-    try:
-        module, report = transformers.AutoModelForCausalLM.from_pretrained(
-            source.folder,
-            config=config,
-            dtype=source.dtype,
-            experts_implementation="eager",  # one expert at a time, so that each can be checked
-            trust_remote_code=source.trust_remote_code,
-            local_files_only=True,
-            weights_only=True,
-            ignore_mismatched_sizes=True,  # reported afterwards, by name
-            output_loading_info=True,
-        )
-    except Exception as error:
-        raise UserError(f"its weights do not load ({describe(error)}). Check that the checkpoint is whole.") from None
-    return module, report
-
-
-def _check_whole(report: dict[str, Any]) -> None:
-    if missing := sorted(report["missing_keys"]):
-        raise UserError(
-            f"the checkpoint lacks {listing(missing)}. transformers would fill the gap with random numbers, "
-            "so nothing is measured. Save or convert the whole model again."
-        )
-    if wrong := sorted(report["mismatched_keys"]):
-        shapes = (f"{name} is {list(stored)}, not {list(wanted)}" for name, stored, wanted in wrong)
-        raise UserError(f"its tensors do not fit its config.json: {listing(shapes, 3)}. Mend the one or the other.")
 
 
 def _check_looks_backward(model: Model) -> None:

@@ -16,6 +16,8 @@ from innerproduct.probe.products import Product, watching
 from innerproduct.probe.readout import ReadOut
 from innerproduct.probe.tokens import Tokens
 from innerproduct.sources.fit import context_length
+from innerproduct.sources.source import Source
+from innerproduct.weights.naming import Parameters
 
 # Past this length only the last position is scored, since all the scores would take gigabytes.
 LONG_PROMPT = 256
@@ -33,7 +35,12 @@ class Observation:
 class Model:
     """`module` and `tokenizer` are transformers' own. Steps share them, so each leaves them as it found them."""
 
-    def __init__(self, module: Any, tokenizer: Any) -> None:
+    def __init__(
+        self, module: Any, tokenizer: Any, weights: Any = None, source: Any = None, streamed: bool = False
+    ) -> None:
+        self.weights: Parameters = weights  # as they are stored, by the module's parameter names
+        self.source: Source = source
+        self.streamed = streamed  # some blocks are read from disk in each pass
         self.module = module.eval().requires_grad_(False)
         self.tokenizer = tokenizer
         self.table: Tensor = module.get_input_embeddings().weight  # [vocabulary, width]

@@ -34,6 +34,11 @@ def storage_of(tensor: Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
+def name_storage(tensor: Tensor, parameter: str) -> None:
+    """For a parameter that is read during the pass, so that its storage is not known beforehand."""
+    vars(tensor.untyped_storage())["parameter"] = parameter
+
+
 class Origins:
     def __init__(self, model: torch.nn.Module) -> None:
         self.parameters = dict(model.named_parameters())
@@ -45,6 +50,8 @@ class Origins:
             self._stored.setdefault(storage_of(parameter), []).append((start, start + parameter.nbytes, name))
 
     def of(self, tensor: Tensor) -> Origin:
+        if named := vars(tensor.untyped_storage()).get("parameter"):
+            return Origin(parameter=named, offset=int(tensor.storage_offset()))
         storage = storage_of(tensor)
         position = tensor.storage_offset() * tensor.element_size()
         for start, end, name in self._stored.get(storage, ()):

@@ -1,11 +1,8 @@
 """Which files make up a checkpoint, and whether they are whole."""
 
 import json
-import math
-import zipfile
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
 
 from innerproduct.base.errors import UserError, listing
 
@@ -77,33 +74,3 @@ def names_in(folder: Path) -> list[str]:
 
 def local_weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in weight_files(names_in(folder), folder.joinpath)]
-
-
-def count_values(path: Path) -> int:
-    """How many numbers a weights file holds, read from its header. Refuses a file that is cut short."""
-    size = path.stat().st_size
-    with path.open("rb") as stream:
-        start = stream.read(8)
-        if start.startswith(b"version "):
-            raise UserError(f"{path.name} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.")
-        if path.suffix != ".safetensors":
-            if not size or (start.startswith(b"PK") and not zipfile.is_zipfile(path)):
-                raise _damaged(path, "its table of contents is missing")
-            return size // 4  # a lower bound: the format has no header to read
-        header_bytes = int.from_bytes(start, "little")
-        if header_bytes > min(size - 8, 100_000_000):
-            raise _damaged(path, "its header is incomplete")
-        try:
-            header: dict[str, Any] = json.loads(stream.read(header_bytes))
-            tensors = [tensor for name, tensor in header.items() if name != "__metadata__"]
-            expected = 8 + header_bytes + max((tensor["data_offsets"][1] for tensor in tensors), default=0)
-            values = sum(math.prod(tensor["shape"]) for tensor in tensors)
-        except (ValueError, KeyError, TypeError, AttributeError, IndexError):
-            raise _damaged(path, "its header cannot be read") from None
-    if size != expected:
-        raise _damaged(path, f"it has {size:,} bytes where its header promises {expected:,}")
-    return values
-
-
-def _damaged(path: Path, how: str) -> UserError:
-    return UserError(f"{path.name} is truncated or damaged: {how}. Delete it, and copy or download it again.")

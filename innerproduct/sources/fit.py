@@ -1,6 +1,8 @@
 """Whether weights fit in memory, and text in a model's context."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,17 @@ import psutil
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
+from innerproduct.sources.source import Source
 
 CONTEXT_SETTINGS = ["max_position_embeddings", "n_positions", "max_seq_len", "max_target_positions", "n_ctx"]
-CGROUP = Path("/sys/fs/cgroup")
+CGROUP, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For version 2, then 1: the folder, the files with the limit and the use, and what starts the counts of cached files.
+CGROUP_FILES = [
+    ("", "memory.max", "memory.current", ""),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+]
+LIBRARIES = 350_000_000  # PyTorch, transformers and a tokenizer
+WORKING = 250_000_000  # kept clear for a pass's activations and a step's own arithmetic
 
 
 def loaded_bytes(values: int, dtype: str, settings: dict[str, Any]) -> int:
@@ -20,21 +30,53 @@ def loaded_bytes(values: int, dtype: str, settings: dict[str, Any]) -> int:
 
 
 def free_memory() -> int:
-    free = psutil.virtual_memory().available
-    # In a container the host's figure is too high.
-    with suppress(OSError, ValueError):
-        free = min(free, int((CGROUP / "memory.max").read_text()))
-    return free
+    """In a container the host's figure is too high."""
+    return min([psutil.virtual_memory().available, *_left_in_groups()])
 
 
-def check_memory(needed: int, dtype: str, free: int | None = None) -> None:
-    free = free_memory() if free is None else free
-    if needed > free:
+def worker_bytes(source: Source, memory: int | None) -> int:
+    """What a worker with this model will take, where it may take `memory`. A streamed one takes it all."""
+    whole = LIBRARIES + WORKING + source.loaded_bytes
+    return min(whole, free_memory() if memory is None else memory)
+
+
+def room_for_weights(memory: int | None) -> int:
+    """Asked by the worker itself, whose libraries are then no longer part of what is free."""
+    return free_memory() if memory is None else memory - LIBRARIES
+
+
+def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> int:
+    """How many of the first blocks can stay in memory beside the rest of the model, while the others take turns."""
+    if outside + sum(blocks) + WORKING <= room:
+        return len(blocks)
+    largest = max(blocks, default=0)
+    if outside + largest > room:
         half = "" if "16" in dtype else "`dtype: bfloat16` to halve that, or "
         raise UserError(
-            f"its weights need {needed / 1e9:,.1f} GB of memory with dtype {dtype}, and {free / 1e9:,.1f} GB is free. "
-            f"Set {half}`weights: false` for shapes only."
+            f"even read block by block it needs {(LIBRARIES + outside + largest) / 1e9:,.2f} GB of memory with dtype "
+            f"{dtype}: {largest / 1e9:,.2f} for one block, {outside / 1e9:,.2f} for the tables and {LIBRARIES / 1e9} "
+            f"for PyTorch. It may use {max(LIBRARIES + room, 0) / 1e9:,.2f} GB. Free memory or raise `memory_gb`, "
+            f"or set {half}`weights: false` for shapes only."
         )
+    # A step may still hold a matrix of the last block that ran, and reading holds a tensor's stored form as well.
+    spare = room - outside - 2 * largest - WORKING
+    return sum(total <= spare for total in accumulate(blocks))
+
+
+def _left_in_groups() -> Iterator[int]:
+    """Under each cgroup limit on this process or a group above it. Cached files are given up on demand."""
+    with suppress(OSError):
+        for line in OWN_GROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            root, limit, use, cached = CGROUP_FILES[bool(controllers)]
+            for above in (Path(group), *Path(group).parents):
+                folder = CGROUP / root / above.relative_to("/")
+                with suppress(OSError, ValueError):  # no such group in this container's view, or "max"
+                    left = int((folder / limit).read_text()) - int((folder / use).read_text())
+                    counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield left + sum(int(counts.get(f"{cached}{kind}_file", 0)) for kind in ("active", "inactive"))
 
 
 def context_length(settings: dict[str, Any]) -> int | None:

@@ -11,7 +11,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.base.files import digest
 from innerproduct.base.hashes import Hashes
 from innerproduct.config.entries import Entry
-from innerproduct.sources import checkpoint, fit, hub_cache, model_config
+from innerproduct.sources import checkpoint, fit, headers, hub_cache, model_config
 from innerproduct.sources.lock import Lock
 from innerproduct.sources.source import MEASURED, SHAPES_ONLY, UNAVAILABLE, Source
 from innerproduct.sources.unfetchable import HubDown, Unfetchable
@@ -68,8 +68,6 @@ class Resolver:
             return _shapes_only(entry, folder / "config.json")
         source = _with_weights(entry, folder)
         weights, names = checkpoint.local_weight_files(folder), checkpoint.names_in(folder)
-        if self.loads_here and not all(map(self.hashes.knows, weights)):
-            fit.check_memory(source.loaded_bytes, entry.dtype)  # before minutes of hashing
         hashes = {path.name: self.hashes.sha256(path) for path in weights}
         small = ["config.json", *checkpoint.side_files(names, entry.trust_remote_code)]
         identity = digest(hashes, {name: self.hashes.sha256(folder / name) for name in small})
@@ -123,8 +121,6 @@ class Resolver:
             weights = checkpoint.weight_files(names, lambda index: hub.download(repo, commit, index))
             if missing := [name for name in weights if not (folder / name).is_file()]:
                 hub.check_access(repo, commit, missing[0])  # a gate may stand only before the weights
-                if self.loads_here:
-                    fit.check_memory(fit.loaded_bytes(listing.values, entry.dtype, settings), entry.dtype)
                 self._check_prompt(folder, settings)
                 self._to_download[entry.name], self._files[entry.name] = missing, weights
         return commit
@@ -182,7 +178,7 @@ def _with_weights(entry: Entry, folder: Path) -> Source:
         source = _shapes_only(entry, folder / "config.json")
         settings = model_config.read_model_config(folder / "config.json")
         model_config.check_not_quantised(settings)
-        values = sum(checkpoint.count_values(path) for path in weights)
+        values = sum(headers.count_values(path) for path in weights)
         checkpoint.check_tokenizer(checkpoint.names_in(folder))
     except UserError as error:
         raise UserError(f"{error}\nThe checkpoint is in {folder}") from None

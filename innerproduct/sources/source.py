@@ -20,6 +20,7 @@ class Source:
     folder: str = ""  # holds the weights and the tokenizer
     files: list[str] = field(default_factory=list)  # in that folder, those with the tensors
     base: "Source | None" = None  # of an adapter
+    code_commits: dict[str, str] = field(default_factory=dict)  # of the other repos that its own code is in
     to_download: list[str] = field(default_factory=list)  # what `fetch` has still to get
     stamps: dict[str, Stamp] = field(default_factory=dict)  # by path, of each local file that went into `identity`
     identity: str = ""  # the commit, or a digest of the folder's files

@@ -1,28 +1,36 @@
-"""A checkpoint's tensors, read from its files one at a time."""
+"""Safetensors and .bin files, read one tensor at a time."""
 
 import zipfile
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file
 from torch import Tensor
 
+from innerproduct.base.errors import describe
+from innerproduct.sources.headers import Place, damaged, read_header
 from innerproduct.text import dtype_name
 from innerproduct.weights.protocol import Stored
+
+# Pages of a mapped file count as the process's memory, so a .bin file is mapped anew after this much was read.
+MAPPED_BYTES = 2**26
 
 
 class PlainWeights:
     def __init__(self, files: list[Path]) -> None:
-        self._pickled: tuple[Path, dict[str, Tensor]] | None = None
         self.files: dict[str, Path] = {}
         self.tensors: dict[str, Stored] = {}
+        self._places: dict[str, Place] = {}
+        self._pickled: dict[str, Tensor] = {}
+        self._mapped = 0
         for file in files:
-            tensors = load_file(file) if file.suffix == ".safetensors" else self._unpickled(file)  # mapped, not read
-            self.tensors |= {
-                name: Stored(tuple(one.shape), dtype_name(one.dtype), one.nbytes) for name, one in tensors.items()
-            }
-            self.files |= dict.fromkeys(tensors, file)
+            if file.suffix == ".safetensors":
+                self._places |= (places := read_header(file))
+                found = {name: Stored(place.shape, place.dtype, place.size) for name, place in places.items()}
+            else:
+                held = _unpickle(file).items()
+                found = {name: Stored(tuple(one.shape), dtype_name(one.dtype), one.nbytes) for name, one in held}
+            self.tensors |= found
+            self.files |= dict.fromkeys(found, file)
 
     def blocks(self, name: str, output: int) -> None:
         return None
@@ -30,17 +38,33 @@ class PlainWeights:
     def read(self, name: str) -> Tensor:
         file = self.files[name]
         if file.suffix != ".safetensors":
-            return self._unpickled(file)[name]
-        # Opened anew each time, so that the pages of tensors already compared are given back.
-        with safe_open(file, "pt") as opened:
-            return opened.get_tensor(name)
+            return self._read_pickled(file, name)
+        # Not safe_open: mapping fails for a file larger than memory, and its other way gives unaligned values.
+        place = self._places[name]
+        values = torch.empty(place.size, dtype=torch.uint8, device="cpu")
+        with file.open("rb") as stream:
+            stream.seek(place.start)
+            if stream.readinto(values.numpy().data) != place.size:
+                raise damaged(file, f"it ends within {name}")
+        return values.view(getattr(torch, place.dtype)).view(place.shape)
 
-    def _unpickled(self, file: Path) -> dict[str, Tensor]:
-        if self._pickled is None or self._pickled[0] != file:
-            self._pickled = None
-            state = torch.load(file, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(file))
-            self._pickled = (file, {name: value for name, value in state.items() if isinstance(value, Tensor)})
-        return self._pickled[1]
+    def _read_pickled(self, file: Path, name: str) -> Tensor:
+        if name not in self._pickled:
+            self._pickled, self._mapped = {}, 0
+            self._pickled = {key: one for key, one in _unpickle(file).items() if self.files[key] == file}
+        values = self._pickled.pop(name).detach().clone()
+        self._mapped += values.nbytes
+        if self._mapped > MAPPED_BYTES and zipfile.is_zipfile(file):
+            self._pickled = {}
+        return values
+
+
+def _unpickle(file: Path) -> dict[str, Tensor]:
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(file))
+        return {name: value for name, value in state.items() if isinstance(value, Tensor)}
+    except Exception as error:
+        raise damaged(file, f"its weights do not load as plain tensors ({describe(error)})") from None
 
 
 def align(reference: list[str], other: list[str]) -> dict[str, str]:

@@ -1,0 +1,101 @@
+"""Put a module's weights in memory: all at once if they fit, or else each block's only while that block runs."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.nn import Module, ModuleList, Parameter
+
+from innerproduct.base.hashes import check_unchanged
+from innerproduct.base.terminal import say
+from innerproduct.probe.origins import name_storage
+from innerproduct.probe.unread import Cell, Unread
+from innerproduct.sources import fit
+from innerproduct.sources.source import Source
+
+PROGRESS_SECONDS = 5
+
+
+def fill(module: Module, source: Source, room: int) -> bool:
+    """Read what fits in `room` bytes, the first blocks first, since some passes stop early. Is any block left out?"""
+    blocks = [block for stack in sorted(_stacks(module), key=_bytes, reverse=True) for block in stack if _bytes(block)]
+    inside = {id(parameter) for block in blocks for parameter in block.parameters()}
+    outside = [tensor for tensor in (*module.parameters(), *module.buffers()) if id(tensor) not in inside]
+    kept = fit.blocks_that_stay(sum(one.nbytes for one in outside), [*map(_bytes, blocks)], room, source.dtype)
+    wanted = [*outside, *(parameter for block in blocks[:kept] for parameter in block.parameters())]
+    # The largest first, while there is most room for a tensor's stored form beside its values.
+    values: dict[int, torch.Tensor] = {}
+    for tensor in sorted(wanted, key=torch.numel, reverse=True):
+        if id(tensor) not in values:
+            real = _current(tensor.cell) if isinstance(tensor, Unread) else tensor
+            values[id(tensor)] = Parameter(real, requires_grad=False) if isinstance(tensor, Parameter) else real
+    for slots, name, tensor in _slots(module):
+        slots[name] = values.get(id(tensor), tensor)
+    Cell.last_read = None
+    if kept < len(blocks):
+        say(
+            f"{source.name}: its {_bytes(module) / 1e9:,.1f} GB of weights do not fit in memory, so "
+            f"{len(blocks) - kept} of its {len(blocks)} blocks are read from disk in each pass."
+        )
+        Stream(source, blocks, kept)
+    return kept < len(blocks)
+
+
+class Stream:
+    def __init__(self, source: Source, blocks: list[Module], kept: int) -> None:
+        self.source = source
+        self.numbers = {block: number for number, block in enumerate(blocks, start=1)}
+        self.first = blocks[kept]
+        self.passes = 0
+        self.told = time.monotonic()
+        for block in blocks[kept:]:
+            block.register_forward_pre_hook(self.enter, prepend=True)
+            block.register_forward_hook(self.leave, always_call=True)
+
+    def enter(self, block: Module, _: Any) -> None:
+        self.passes += block is self.first
+        if time.monotonic() - self.told > PROGRESS_SECONDS:
+            say(f"{self.source.name}: pass {self.passes}, reading block {self.numbers[block]} of {len(self.numbers)}")
+            self.told = time.monotonic()
+        Cell.last_read = None
+        present: dict[int, Any] = {}
+        for slots, name, unread in _slots(block):
+            if isinstance(unread, Unread):
+                if id(unread) not in present:
+                    with torch.inference_mode(False):
+                        real: Any = Parameter(_current(unread.cell), requires_grad=False)
+                    name_storage(real, unread.cell.name)
+                    real.stands_for = (unread, real._version, real.data_ptr())
+                    present[id(unread)] = real
+                slots[name] = present[id(unread)]
+        check_unchanged(self.source.stamps)
+
+    def leave(self, block: Module, *_: Any) -> None:
+        for slots, name, real in _slots(block):
+            if hasattr(real, "stands_for"):
+                unread, *as_read = real.stands_for
+                if [real._version, real.data_ptr()] != as_read:  # a hook changed it
+                    unread.data = real
+                slots[name] = unread
+
+
+def _current(cell: Cell) -> torch.Tensor:
+    stored = cell.fresh()
+    if cell.changed is not None and torch.equal(cell.changed, stored):
+        cell.changed = None  # it was put back, so its memory is free again
+    return stored if cell.changed is None else cell.changed
+
+
+def _stacks(module: Module) -> Iterator[ModuleList]:
+    for child in module.children():
+        yield from [child] if isinstance(child, ModuleList) else _stacks(child)
+
+
+def _slots(module: Module) -> list[tuple[dict[str, Any], str, Any]]:
+    places: list[dict[str, Any]] = [slots for part in module.modules() for slots in (part._parameters, part._buffers)]
+    return [(slots, name, tensor) for slots in places for name, tensor in slots.items() if tensor is not None]
+
+
+def _bytes(module: Module) -> int:
+    return sum(parameter.nbytes for parameter in module.parameters())
