@@ -6,6 +6,7 @@ properties:
   prompt: {type: string, minLength: 1, maxLength: 200000, default: The capital of France is}
   other_prompt: {type: string, minLength: 1, maxLength: 200000, default: The capital of Spain is}
   target: {type: string, minLength: 1, maxLength: 1000, default: " Paris"}
+  rival: {type: string, minLength: 1, maxLength: 1000}
   words:
     type: array
     maxItems: 2000
@@ -44,6 +45,28 @@ properties:
       - We fished from the river bank
       - The boat drifted toward the bank
   senses: {type: array, maxItems: 100, items: *word} # one label for each sentence
+  cases:
+    type: array
+    maxItems: 1000
+    items:
+      type: object
+      additionalProperties: false
+      required: [prompt, target]
+      properties:
+        prompt: {type: string, minLength: 1, maxLength: 200000}
+        target: *word
+        rival: *word
+        bos: {type: boolean}
+    # From TransformerLens's Exploratory Analysis Demo, after Wang et al., "Interpretability in the Wild", 2022.
+    default:
+      - {prompt: "When John and Mary went to the shops, John gave the bag to", target: " Mary", rival: " John", bos: true}
+      - {prompt: "When John and Mary went to the shops, Mary gave the bag to", target: " John", rival: " Mary", bos: true}
+      - {prompt: "When Tom and James went to the park, James gave the ball to", target: " Tom", rival: " James", bos: true}
+      - {prompt: "When Tom and James went to the park, Tom gave the ball to", target: " James", rival: " Tom", bos: true}
+      - {prompt: "When Dan and Sid went to the shops, Sid gave an apple to", target: " Dan", rival: " Sid", bos: true}
+      - {prompt: "When Dan and Sid went to the shops, Dan gave an apple to", target: " Sid", rival: " Dan", bos: true}
+      - {prompt: "After Martin and Amy went to the park, Amy gave a drink to", target: " Martin", rival: " Amy", bos: true}
+      - {prompt: "After Martin and Amy went to the park, Martin gave a drink to", target: " Amy", rival: " Martin", bos: true}
   batches:
     type: array
     minItems: 1

@@ -12,6 +12,7 @@ from typing import Any
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.paths import layered
+from innerproduct.config.names import OwnNames, declared, own_names, parsed, step_files
 
 # The user's steps/ and the shipped one form one package, so that either can import from the other with a dot.
 PACKAGE = "innerproduct_steps"
@@ -25,6 +26,7 @@ class Step:
     parameters: tuple[str, ...]
     optional: frozenset[str]
     plots: frozenset[str]  # which of `plot` and `plot_all` it has
+    own: bool = False  # the user's, with a meaning of their own: no shipped plot, chapter or claim is about it
 
     @property
     def needs_weights(self) -> bool:
@@ -44,8 +46,8 @@ def find_file(relative: str) -> Path | None:
 
 
 def find_steps() -> dict[str, Step]:
-    names = {file.stem for folder in layered("steps") for file in folder.glob("[!_.]*.py")}
-    steps = [_read_step(name) for name in sorted(names)]
+    own = own_names()
+    steps = [_read_step(name, own) for name in sorted(step_files())]
     return {step.name: step for step in steps if step}
 
 
@@ -78,25 +80,33 @@ def import_step(name: str) -> ModuleType:
 
 def parse(file: Path) -> ast.Module:
     try:
-        return ast.parse(file.read_bytes())
+        return parsed(file.read_bytes())
     except (SyntaxError, ValueError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise UserError(f"{file}, line {line}: not valid Python ({cause}). Mend the file.") from None
 
 
-def _functions(file: Path | None) -> dict[str, ast.arguments]:
-    return {node.name: node.args for node in parse(file).body if isinstance(node, ast.FunctionDef)} if file else {}
+def _functions(module: ast.Module) -> dict[str, ast.arguments]:
+    return {node.name: node.args for node in module.body if isinstance(node, ast.FunctionDef)}
 
 
-def _read_step(name: str) -> Step | None:
+def _read_step(name: str, own: OwnNames) -> Step | None:
     file, plot_file = find_file(f"{name}.py"), find_file(f"plots/{name}.py")
-    arguments = _functions(file).get("measure")
-    if file is None or arguments is None:
+    if file is None or (arguments := _functions(module := parse(file)).get("measure")) is None:
         return None  # a helper that steps import
     if name in RESERVED or not (name.isidentifier() and name.isascii()):
         raise UserError(f"{file} cannot be a step: its name is reserved or is not a Python name. Rename the file.")
     ordered, by_keyword = [one.arg for one in arguments.args], [one.arg for one in arguments.kwonlyargs]
     optional = ordered[len(ordered) - len(arguments.defaults) :]
     optional += [name for name, default in zip(by_keyword, arguments.kw_defaults, strict=True) if default]
-    plots = frozenset(_functions(plot_file).keys() & {"plot", "plot_all"})
-    return Step(name, file, (*ordered, *by_keyword), frozenset(optional), plots)
+    # The workflow's meaning of an input is not to be had where the user has taken its name.
+    taken = own.inputs & declared(module) & set(optional)
+    parameters = tuple(one for one in (*ordered, *by_keyword) if one not in taken)
+    plots = _plots(plot_file, file, name in own.steps) if plot_file else frozenset()
+    return Step(name, file, parameters, frozenset(optional), plots, name in own.steps)
+
+
+def _plots(plot_file: Path, step_file: Path, own: bool) -> frozenset[str]:
+    module = parse(plot_file)
+    of_another_step = own and (plot_file.parents[1] != step_file.parent or step_file.stem in declared(module))
+    return frozenset(() if of_another_step else _functions(module).keys() & {"plot", "plot_all"})
