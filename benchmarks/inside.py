@@ -19,9 +19,9 @@ from innerproduct.config.steps import import_step
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.flips import flip_alone, flip_each, square_matrices
 from innerproduct.probe.loading import load, load_tokenizer
-from innerproduct.probe.model_config import read_config
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import Source
+from innerproduct.weights.skeleton import read_config
 
 CONFIG = load_config()
 TOKENS = 512

@@ -14,8 +14,9 @@ from typing import Any
 from innerproduct.base.errors import describe
 from innerproduct.config.steps import import_step
 from innerproduct.probe.architecture import Architecture
-from innerproduct.probe.model_config import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
+from innerproduct.sources.model_config import read_model_config
 from innerproduct.sources.source import SHAPES_ONLY, Source
+from innerproduct.weights.skeleton import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
 
 HEADER = """\
 # Every causal model type
@@ -55,7 +56,9 @@ def measure(kind: str, config: Any, folder: Path, notes: list[str]) -> str:
         if getattr(config, name, value) != value:
             setattr(config, name, value)
     config.to_json_file(folder / "config.json", use_diff=False)
-    architecture = Architecture(read_config(Source(kind, SHAPES_ONLY, config_file=str(folder / "config.json"))))
+    architecture = Architecture(
+        read_config(Source(kind, SHAPES_ONLY, settings=read_model_config(folder / "config.json")))
+    )
     work = import_step("work").measure(architecture).numbers
     case = import_step("shapes").measure(architecture, [1], [1, 128, 2048]).numbers["cases"][-1]
     notes += [f"no rule for `{name}`" for name in case["unknown_operations"]]

@@ -13,7 +13,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
 from innerproduct.claims.ledger import judge
 from innerproduct.claims.printed import agrees
-from innerproduct.claims.reading import check_claims_files, read_claims
+from innerproduct.claims.reading import check_claims, read_claims
 
 COMMIT = "a" * 40
 SOURCE = {"repo": "lab/model", "commit": COMMIT, "dtype": "float32", "architecture": "", "reason": None}
@@ -135,7 +135,7 @@ def test_a_faulty_claim_is_an_error(claim, message):
 def test_mistakes_that_are_found_before_any_work(fields, message):
     Path("claims.yaml").write_text(f"claims: [{{model: m, number: dot.score, {fields}}}]")
     with pytest.raises(UserError, match=message):
-        check_claims_files([Path("claims.yaml")], {"dot"}, {"prompt"})
+        check_claims(read_claims(Path("claims.yaml")), {"dot"}, {"prompt"})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

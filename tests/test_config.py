@@ -6,7 +6,7 @@ import pytest
 
 from innerproduct.base.errors import UserError
 from innerproduct.config.settings import load_config
-from innerproduct.pipeline.preparing import check_setup
+from innerproduct.pipeline.preparing import Setup
 
 CLEAN = "models:\n  - name: m\n    repo: lab/model\n    dtype: bfloat16\ninputs:\n  words: [' a', b]\n"
 ONE = "models: [{name: m, repo: a/b}]\n"
@@ -15,7 +15,7 @@ ONE = "models: [{name: m, repo: a/b}]\n"
 def read(text):
     Path("mine.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
     config = load_config([Path("mine.yaml")])
-    check_setup(config)
+    Setup(config)
     return config
 
 

@@ -44,7 +44,7 @@ properties:
   compare_costs: {type: boolean, default: false}
   inputs: {$ref: inputs.schema.yaml}
   device: {type: string, default: cpu}
-  threads: {type: integer, minimum: 1, maximum: 1024, default: 4}
+  threads: {type: integer, minimum: 1, maximum: 1024, default: 2}
   memory_gb: {type: number, minimum: 0.1, maximum: 100000}
   claims: {type: array, maxItems: 100, uniqueItems: true, items: *path, default: []}
   published_claims: {type: boolean, default: true}

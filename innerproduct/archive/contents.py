@@ -13,7 +13,8 @@ from innerproduct.base.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folde
 from innerproduct.base.scrubbing import without_secrets
 from innerproduct.claims.reading import read_claims
 from innerproduct.config.settings import Settings
-from innerproduct.pipeline.publishing import RECEIPT
+from innerproduct.pipeline.plan import Plan
+from innerproduct.pipeline.publishing import read_receipt
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
 from innerproduct.sources.source import Source
@@ -36,9 +37,10 @@ Open `results/report.html`. Check the files with `innerproduct verify THIS.zip`,
 """
 
 
-def gather(config: Settings, sources: list[Source]) -> Files:
+def gather(config: Settings, plan: Plan) -> Files:
+    sources = list(plan.sources.values())
     # The published config holds paths as they were typed. The archive has its own, without them.
-    published = [name for name in read_json(RECEIPT)["files"] if name != "config.yaml"]
+    published = [name for name in read_receipt().files if name != "config.yaml"]
     files = {f"results/{name}": (RESULTS / name).read_bytes() for name in published}
     files |= {name: without_secrets(content) for name, content in (_project(config, sources) | _source()).items()}
     models = read_json(RESULTS / "numbers.json")["models"]

@@ -16,7 +16,7 @@ from innerproduct.base.paths import ROOT
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import Entry
 from innerproduct.config.schema import load_schema
-from innerproduct.pipeline.terminal import RERUNNING
+from innerproduct.pipeline.run import RERUNNING
 from innerproduct.results.numbers import Numbers, parse_numbers
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import MEASURED, UNAVAILABLE

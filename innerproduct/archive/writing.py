@@ -11,13 +11,13 @@ from innerproduct.archive.crate import FIXED_DATE, METADATA, describe_crate
 from innerproduct.base.files import sha256, to_json, write
 from innerproduct.base.paths import RESULTS
 from innerproduct.config.settings import Settings
-from innerproduct.sources.source import Source
+from innerproduct.pipeline.plan import Plan
 
 CHECKSUMS = "SHA256SUMS"
 
 
-def write_archive(config: Settings, sources: list[Source]) -> Path:
-    files, report = gather(config, sources), config.report
+def write_archive(config: Settings, plan: Plan) -> Path:
+    files, report = gather(config, plan), config.report
     files[METADATA] = to_json(describe_crate(files, report["title"], report["author"]), indent=1).encode()
     files[CHECKSUMS] = "".join(f"{sha256(content)}  {name}\n" for name, content in sorted(files.items())).encode()
     packed = pack(files)

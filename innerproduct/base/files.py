@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from innerproduct.base.errors import UserError
+
 PARTIAL = ".partial"
 
 
@@ -24,8 +26,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, content: bytes | str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+        stream.flush()
+        os.fsync(stream.fileno())  # or after a power cut the name could be there without the bytes
+
+
+def read_text(path: Path, setting: str) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise UserError(f"{setting} names {path}, which cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{setting} names {path}, which is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -43,6 +56,16 @@ def read_memo(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return memo if isinstance(memo, dict) else {}
+
+
+def read_checked(path: Path) -> dict[str, Any]:
+    """A memo that keys are made from, so that damage to it must not pass unseen."""
+    memo = read_memo(path)
+    return memo["content"] if memo.get("checksum") == digest(memo.get("content")) else {}
+
+
+def write_checked(path: Path, content: dict[str, Any]) -> None:
+    write(path, json.dumps({"checksum": digest(content), "content": content}))
 
 
 def sha256(content: bytes) -> str:
@@ -65,9 +88,19 @@ def digest(*parts: Any) -> str:
 
 def files_under(folder: Path) -> dict[str, Path]:
     """Every ordinary file below a folder, by its relative name, without caches and hidden files."""
-    found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-    return {
-        name: path
-        for name, path in sorted(found.items())
-        if not any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
-    }
+    found: dict[str, Path] = {}
+    for place, folders, names in os.walk(folder, followlinks=True):
+        here = Path(place)
+        # A link may lead to a folder elsewhere, but not back to one on the way here.
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".") and name != "__pycache__" and not _leads_back(here / name)
+        ]
+        prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+        found |= {prefix + name: here / name for name in names if not name.startswith(".") and (here / name).is_file()}
+    return dict(sorted(found.items()))
+
+
+def _leads_back(folder: Path) -> bool:
+    return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.parents)

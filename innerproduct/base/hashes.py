@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from innerproduct.base.errors import UserError
-from innerproduct.base.files import file_sha256, read_memo, to_json, write
+from innerproduct.base.files import file_sha256, read_checked, write_checked
 from innerproduct.base.paths import CACHE
 from innerproduct.base.terminal import say
 
@@ -36,16 +36,16 @@ def check_unchanged(stamps: Mapping[str, Stamp]) -> None:
 
 class Hashes:
     def __init__(self) -> None:
-        self._memo = read_memo(MEMO)
+        self._memo = read_checked(MEMO)
         self._changed = False
         self.stamps: dict[str, Stamp] = {}  # of each file as it was when its hash was given
 
     def knows(self, path: Path) -> bool:
-        remembered = self._memo.get(str(path))
-        return isinstance(remembered, list) and remembered[:-1] == stamp(path)
+        return self._memo.get(str(path), [])[:-1] == stamp(path)
 
     def sha256(self, path: Path) -> str:
-        if not self.knows(path):
+        """Asked again, it gives the same answer, so that all keys of a run are made from the same bytes."""
+        if str(path) not in self.stamps and not self.knows(path):
             before = settled_stamp(path)
             if before[0] > 1e9:
                 say(f"Hashing {path} ...")
@@ -57,4 +57,4 @@ class Hashes:
 
     def save(self) -> None:
         if self._changed:
-            write(MEMO, to_json(self._memo))
+            write_checked(MEMO, self._memo)

@@ -65,9 +65,9 @@ def read_all(files: list[Path]) -> list[Claim]:
     return list(claims.values())
 
 
-def check_claims_files(files: list[Path], steps: set[str], inputs: set[str]) -> None:
+def check_claims(claims: list[Claim], steps: set[str], inputs: set[str]) -> None:
     """As much as can be checked before anything is measured."""
-    for claim in read_all(files):
+    for claim in claims:
         for name in claim.inputs.keys() - inputs:
             raise UserError(f"{claim.origin}: no step reads an input {name!r}. {suggest(name, inputs)}")
         first, known = (
@@ -79,8 +79,8 @@ def check_claims_files(files: list[Path], steps: set[str], inputs: set[str]) -> 
             raise UserError(f"{claim.origin}: {claim.number} names no number: there is no {first!r}. {hint}")
 
 
-def architecture_files(files: list[Path]) -> list[Path]:
-    names = {claim.architecture for claim in read_all(files) if claim.architecture}
+def architecture_files(claims: list[Claim]) -> list[Path]:
+    names = {claim.architecture for claim in claims if claim.architecture}
     return [find_architecture(name) for name in sorted(names)]
 
 

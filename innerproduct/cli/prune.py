@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
+from innerproduct.base.files import read_memo
 from innerproduct.base.paths import CACHE
 from innerproduct.config.settings import current_config
 from innerproduct.pipeline import guard
 from innerproduct.pipeline.cache import next_key
-from innerproduct.pipeline.preparing import check_setup, prepare
+from innerproduct.pipeline.preparing import LAST_KEYS, Setup
 
 
 def prune(configfile: list[Path], dry_run: bool) -> int:
@@ -17,10 +18,13 @@ def prune(configfile: list[Path], dry_run: bool) -> int:
     config = current_config(configfile)
     if not dry_run:
         guard.claim_folder()
-    jobs, _ = prepare(config, check_setup(config), writes=False, local=False)
+    plan = Setup(config).plan(writes=False, local=False)
     files = [*CACHE.glob("*/*.json"), *CACHE.glob("logs/*/*.log")]
     stored = {file.stem: file for file in files if re.fullmatch("[0-9a-f]{24}", file.stem)}
-    used = {job.key for job in jobs}
+    # An optional model that is absent today may be back tomorrow.
+    remembered = read_memo(LAST_KEYS)
+    absent = [remembered.get(name, []) for name, source in plan.sources.items() if source.reason]
+    used = set(plan.jobs).union(*absent)
 
     def is_used(key: str) -> bool:
         """A failed try is kept too while it leads to a result in use."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from innerproduct.base.errors import UserError, suggest
-from innerproduct.base.files import read_memo
+from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, DEFAULT_CONFIG, OWN_CONFIG
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import Entry, read_choice, read_entries
@@ -42,7 +42,7 @@ class Settings:
 def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Settings:
     """Without `files`, a config.yaml in the working directory is the user's file."""
     schema = load_schema("config")
-    own_files = list(files) or ([OWN_CONFIG] if OWN_CONFIG.is_file() else [])
+    own_files = list(files) or own_config()
     own = [typed_yaml.read(path, schema) for path in own_files]
     if overrides:
         check(dict(overrides), schema, "--config")
@@ -59,7 +59,7 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
     names = [entry.name for entry in models]
     if any("models" in layer for layer in own) and not any("compare" in layer for layer in own):
         settings["compare"] = [pair for pair in settings["compare"] if set(pair) <= set(names)]
-    as_typed = ("compare_costs", "inputs", "device", "threads", "published_claims", "strict", "report", "export")
+    as_typed = ("compare_costs", "inputs", "device", "threads", "strict", "report", "export")
     return Settings(
         files=list(files),
         resolved=settings,
@@ -67,6 +67,7 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
         compare=[_pair(pair, names) for pair in settings["compare"]],
         compare_text=Path(settings["compare_text"]).expanduser() if "compare_text" in settings else None,
         memory=round(settings["memory_gb"] * 1e9) if "memory_gb" in settings else None,
+        published_claims=settings["published_claims"] and not settings["report"].get("publish"),
         own_claims=[Path(typed).expanduser() for typed in settings["claims"]],
         **{key: settings[key] for key in as_typed},
     )
@@ -77,6 +78,22 @@ def current_config(files: Sequence[Path] = ()) -> Settings:
     if not files and (named := os.environ.get("INNERPRODUCT_CONFIG")):
         files = [Path(named)]
     return load_config(files or [Path(name) for name in read_memo(LAST_CONFIG_FILES).get("files", [])])
+
+
+def remember_files(settings: Settings) -> None:
+    """For load.py and the commands, which should see the config that the report saw."""
+    here = Path.cwd()
+    files = [str(file.relative_to(here) if file.is_relative_to(here) else file) for file in settings.files]
+    if read_memo(LAST_CONFIG_FILES).get("files") != files:
+        write(LAST_CONFIG_FILES, to_json({"files": files}))
+
+
+def own_config() -> list[Path]:
+    """config.yaml in the working directory, however its ending and letter case were typed."""
+    found = sorted(path for path in Path().iterdir() if path.name.lower() in (OWN_CONFIG.name, "config.yml"))
+    if len(found) > 1:
+        raise UserError(f"this folder has both {found[0]} and {found[1]}. Keep one, or name it with --configfile.")
+    return found
 
 
 def _check_encodable(settings: Any, place: str = "") -> None:

@@ -1,73 +1,165 @@
-"""The parts of a cache key that stand for code."""
+"""The part of a cache key that stands for code and data: every file that a job reads, and the libraries' versions."""
 
+import ast
 import functools
 import platform
-import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from innerproduct.base.files import digest, file_sha256, files_under, sha256
-from innerproduct.base.paths import PACKAGE
-from innerproduct.config.steps import find_file
+from innerproduct.base.files import digest, files_under, read_checked, write_checked
+from innerproduct.base.hashes import Hashes, Stamp
+from innerproduct.base.paths import CACHE, PACKAGE, RESULTS, ROOT, layered
+from innerproduct.config.steps import PACKAGE as STEPS
+from innerproduct.config.steps import parse
 
 MEASURING_LIBRARIES = ("torch", "transformers", "tokenizers", "safetensors", "numpy", "pandas")
-PLOTTING_LIBRARIES = ("matplotlib", "numpy")
-REPORTING_LIBRARIES = ("jinja2", "markdown-it-py", "typst", "matplotlib")
-
 # Parsing every file would take a good part of a run in which nothing has changed.
-IMPORT = re.compile(r"^[ \t]*(?:from\s+([\w.]+)\s+import\s+(\([^)]*\)|.*)|import\s+(.*))", re.MULTILINE)
+IMPORTS = CACHE / "imports.json"
+# With any of these a file can run another that no import statement names.
+INDIRECT = {"importlib", "runpy", "__import__", "exec"}
 
 
 @functools.cache
-def version(library: str) -> str:
-    return platform.python_version() if library == "python" else metadata.version(library)
+def version(library: str) -> str | None:
+    try:
+        return platform.python_version() if library == "python" else metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
 
 
-def versions(libraries: tuple[str, ...]) -> dict[str, str]:
+def versions(libraries: Iterable[str]) -> dict[str, str | None]:
     return {library: version(library) for library in ("python", *libraries)}
 
 
-def folder_digest(folder: Path) -> str:
-    return digest({name: file_sha256(path) for name, path in files_under(folder).items()})
+@dataclass(frozen=True)
+class Read:
+    """Files as they were when a key was made from them."""
+
+    digest: str
+    stamps: dict[str, Stamp]
+    libraries: frozenset[str] = field(default_factory=frozenset)
 
 
-class Code:
-    """Reads each file once."""
+class Files:
+    def __init__(self, hashes: Hashes) -> None:
+        self._hashes = hashes
+        self._remembered = read_checked(IMPORTS)
+        self._imports: dict[str, list[str]] = {}
+        self._own = layered("steps")[0]
+        # A user's file stands in for the shipped one of its name.
+        self._steps = {name: file for folder in layered("steps")[::-1] for name, file in files_under(folder).items()}
+        self._modules = {_module(f"{STEPS}/{name}"): file for name, file in self._steps.items() if name.endswith(".py")}
+        self._package = {name: file for name, file in files_under(PACKAGE).items() if not name.startswith("bundled/")}
+        self._modules |= {_module(f"innerproduct/{n}"): file for n, file in self._package.items() if n.endswith(".py")}
+        self._reached = functools.cache(self._follow)
+        self._direct = functools.cache(self._imported_by)
+        self.code = functools.cache(self._code)
 
-    def __init__(self) -> None:
-        self._files: dict[Path, tuple[str, list[Path]]] = {}
-        self._digests: dict[tuple[Path | str, ...], str] = {}
+    def data(self, files: dict[str, Path]) -> Read:
+        """By the names given, so that the key is the same in any folder."""
+        hashes = {name: self._hashes.sha256(file) for name, file in files.items()}
+        return Read(digest(hashes), {str(file): self._hashes.stamps[str(file)] for file in files.values()})
 
-    def digest(self, *roots: Path | str) -> str:
-        """Of these files, or modules of this package, and of all that they import from it or from steps/."""
-        if roots not in self._digests:
-            waiting = [PACKAGE / root for root in roots]
-            reached: dict[Path, str] = {}
-            while waiting:
-                if (file := waiting.pop()) not in reached:
-                    reached[file], imported = self._read(file)
-                    waiting += imported
-            self._digests[roots] = digest(sorted(reached.values()))
-        return self._digests[roots]
+    def save(self) -> None:
+        if self._imports.keys() - self._remembered.keys():
+            write_checked(IMPORTS, self._imports)
 
-    def _read(self, file: Path) -> tuple[str, list[Path]]:
-        if file not in self._files:
-            source = file.read_bytes()
-            modules = []
-            for parent, names, plain in IMPORT.findall(source.decode(errors="replace")):
-                joint = "" if parent.endswith(".") else "."
-                modules += [parent, *(parent + joint + name for name in re.findall(r"\w+", names))]
-                modules += re.findall(r"[\w.]+", plain)
-            found = (_locate(module, in_plots=file.parent.name == "plots") for module in set(modules))
-            self._files[file] = (sha256(source), [path for path in found if path])
-        return self._files[file]
+    def _code(self, *modules: str) -> Read:
+        """These modules, all that they import, the data beside them, and the code that runs any job."""
+        reached = frozenset().union(*map(self._reached, modules))
+        files = {name: self._modules[name] for name in reached if name in self._modules}
+        folders = {file.parent for file in files.values()}
+        files |= {name: file for name, file in self._package.items() if file.suffix != ".py" and file.parent in folders}
+        if any(file.is_relative_to(self._own) for file in files.values()):
+            files |= self._steps if INDIRECT & self._named_by_steps(reached) else self._loose
+        libraries = frozenset({name.partition(".")[0] for name in reached} - {STEPS, "innerproduct", *INDIRECT})
+        libraries -= sys.stdlib_module_names
+        read = self.data(files | self._engine)
+        return Read(digest(read.digest, versions(sorted(libraries))), read.stamps, libraries)
+
+    @functools.cached_property
+    def _engine(self) -> dict[str, Path]:
+        rules = {f"rules/{name}": file for name, file in files_under(ROOT / "workflow" / "rules").items()}
+        return rules | {name: file for name, file in self._package.items() if name.startswith("pipeline/")}
+
+    @functools.cached_property
+    def _loose(self) -> dict[str, Path]:
+        """Under steps/, whatever is no step or plot and is imported by none. Any of them may read it."""
+        tops = [_module(f"{STEPS}/{name}") for name in self._steps if Path(name).parent.name in ("", "plots")]
+        known = {self._modules.get(name) for top in tops if top in self._modules for name in self._reached(top)}
+        return {name: file for name, file in self._steps.items() if file not in known}
+
+    def _named_by_steps(self, reached: frozenset[str]) -> set[str]:
+        own = [name for name in reached if name.startswith(STEPS) and name in self._modules]
+        return {imported for name in own for imported in self._direct(name)}
+
+    def _follow(self, root: str) -> frozenset[str]:
+        reached, waiting = set(), [root]
+        while waiting:
+            if (name := waiting.pop()) not in reached:
+                reached.add(name)
+                waiting += self._direct(name) if name in self._modules else []
+        return frozenset(reached)
+
+    def _imported_by(self, module: str) -> set[str]:
+        """With the packages on the way to each, whose __init__.py runs too."""
+        file = self._modules[module]
+        hashed = self._hashes.sha256(file)
+        self._imports[hashed] = self._remembered[hashed] if hashed in self._remembered else _written_imports(file)
+        package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
+        found = set()
+        for written in [*self._imports[hashed], module]:
+            dots, parts = len(written) - len(written.lstrip(".")), written.lstrip(".").split(".")
+            if dots:
+                parts = [*package[: len(package) - dots + 1], *parts]
+            elif parts[0] == "steps":
+                parts[0] = STEPS
+            elif module.startswith(STEPS) or not file.is_relative_to(PACKAGE):
+                self._find_beside(parts)
+            found |= {".".join(parts[:end]) for end in range(1, len(parts) + 1)}
+        # The top package's own imports are late ones, for a user's script, and no job runs them.
+        return found - {"innerproduct"}
+
+    def _find_beside(self, parts: list[str]) -> None:
+        """A module of the user's that lies next to the Snakefile, or in the working folder."""
+        for end in range(1, len(parts) + 1) if parts[0] != "innerproduct" else []:
+            for folder in (ROOT, Path.cwd()):
+                for file in (folder.joinpath(*parts[:end], "__init__.py"), folder / f"{'/'.join(parts[:end])}.py"):
+                    if file.is_file():
+                        self._modules.setdefault(".".join(parts[:end]), file)
 
 
-def _locate(module: str, in_plots: bool) -> Path | None:
-    top, _, rest = module.partition(".")
-    relative = rest.strip(".").replace(".", "/")
-    if top == "innerproduct" and relative:
-        return path if (path := PACKAGE / f"{relative}.py").is_file() else None
-    if top in ("", "steps") and relative:
-        return find_file(f"plots/{relative}.py" if in_plots and not top and rest[0] != "." else f"{relative}.py")
-    return None
+def named_files(value: Any) -> dict[str, Path]:
+    """The files that an input names. A folder stands for its files if it lies inside the working folder."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return {name: file for item in items for name, file in named_files(item).items()}
+    try:
+        path = Path(value).expanduser().absolute()
+        if path.is_dir() and Path.cwd() in path.resolve().parents and path.resolve() != RESULTS.resolve():
+            return {f"{value.rstrip('/')}/{name}": file for name, file in files_under(path).items()}
+        return {value: path} if path.is_file() else {}
+    except (TypeError, ValueError, OSError, RuntimeError):  # no path at all
+        return {}
+
+
+def _module(name: str) -> str:
+    return name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _written_imports(file: Path) -> list[str]:
+    """Wherever they stand in the file. `from a import b` gives a.b, since b may be a module."""
+    found = set()
+    for node in ast.walk(parse(file)):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            parent = "." * node.level + (f"{node.module}." if node.module else "")
+            found |= {parent + alias.name for alias in node.names}
+        elif isinstance(node, ast.Name) and node.id in INDIRECT:
+            found.add(node.id)
+    return sorted(found)

@@ -1,53 +1,80 @@
-"""Everything that comes before the first job: check the config, resolve the models, and plan."""
+"""Everything that comes before the first job: check the settings, resolve the models, and plan."""
 
-import sys
 from pathlib import Path
 
 from innerproduct.base.errors import UserError, suggest
-from innerproduct.base.paths import layered
+from innerproduct.base.files import read_memo, to_json, write
+from innerproduct.base.paths import CACHE, layered
+from innerproduct.base.terminal import say
 from innerproduct.claims.export import check_exports
-from innerproduct.claims.reading import check_claims_files
+from innerproduct.claims.reading import architecture_files, check_claims, read_all
 from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings
 from innerproduct.config.steps import Step, check_inputs, find_steps
 from innerproduct.pipeline.device import choose_device
-from innerproduct.pipeline.job import Job
-from innerproduct.pipeline.plan import Planner
+from innerproduct.pipeline.jobs import Machine
+from innerproduct.pipeline.keys import Files
+from innerproduct.pipeline.plan import Plan, Planner
 from innerproduct.sources.resolve import Resolver
-from innerproduct.sources.source import SHAPES_ONLY, Source
+from innerproduct.sources.source import SHAPES_ONLY
+
+# What Snakemake, the fork servers and the workers without torch take, beside the workers that hold a model.
+OTHER_PROCESSES = 500_000_000
+# For `prune`: each model's keys when it could last be had.
+LAST_KEYS = CACHE / "models.json"
 
 
-def check_setup(config: Settings) -> dict[str, Step]:
-    """The mistakes that can be found without a model."""
-    steps = find_steps()
-    check_inputs(config.inputs, steps, set(load_schema("config")["properties"]["inputs"]["properties"]))
-    read = {name for step in steps.values() for name in step.inputs}
-    check_claims_files(config.own_claims, set(steps), read)
-    check_exports(config.export, [entry.name for entry in config.models])
-    report = config.report
-    chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
-    for chapter in set(report["chapters"]) - chapters:
-        raise UserError(f"report.chapters names {chapter!r}, which is not a chapter. {suggest(chapter, chapters)}")
-    if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
-        raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
-    return steps
+class Setup:
+    """Making one finds the mistakes that can be found without a model."""
 
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.steps: dict[str, Step] = find_steps()
+        names = [entry.name for entry in settings.models]
+        check_inputs(settings.inputs, self.steps, set(load_schema("inputs")["properties"]))
+        claims = read_all(settings.own_claims)
+        check_claims(claims, set(self.steps), {name for step in self.steps.values() for name in step.inputs})
+        self._architectures = architecture_files(claims)
+        check_exports(settings.export, names)
+        report = settings.report
+        chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
+        for chapter in set(report["chapters"]) - chapters:
+            raise UserError(f"report.chapters names {chapter!r}, which is not a chapter. {suggest(chapter, chapters)}")
+        if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
+            raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
 
-def prepare(
-    config: Settings, steps: dict[str, Step], writes: bool, local: bool = True
-) -> tuple[list[Job], list[Source]]:
-    """Without `writes`, no weights are downloaded and nothing in the working directory changes."""
-    device = choose_device(config.device, remember=writes)
-    resolver = Resolver(config.inputs, loads_here=local)
-    try:
-        sources = resolver.resolve(config.models, download=writes)
-    finally:
+    def plan(self, writes: bool, local: bool = True) -> Plan:
+        """Without `writes`, no weights are downloaded and nothing in the working directory changes."""
+        settings = self.settings
+        memory = settings.memory and max(settings.memory - OTHER_PROCESSES, settings.memory // 4)
+        machine = Machine(choose_device(settings.device, remember=writes), settings.threads, memory)
+        resolver = Resolver(settings.inputs, loads_here=local)
+        files = Files(resolver.hashes)
+        try:
+            sources = resolver.resolve(settings.models, download=False)
+            plan = Planner(settings, self.steps, sources, machine, files).make(self._architectures)
+        finally:
+            if writes:
+                resolver.hashes.save()
+                files.save()
         if writes:
-            resolver.hashes.save()
-    if writes:
-        resolver.lock.save()
-    for source in sources:
-        if source.reason:
-            left = "only its shapes are measured" if source.status == SHAPES_ONLY else "it is left out"
-            print(f"{source.name} could not be fetched, so {left}: {source.reason}", file=sys.stderr)
-    return Planner(config, steps, sources, device).plan(), sources
+            resolver.lock.save()
+            _remember_keys(plan)
+        for source in sources:
+            if source.reason:
+                left = "only its shapes are measured" if source.status == SHAPES_ONLY else "it is left out"
+                say(f"{source.name} could not be fetched, so {left}: {source.reason}")
+            for note in source.notes:
+                say(f"{source.name}: {note}")
+        return plan
+
+
+def _remember_keys(plan: Plan) -> None:
+    before = read_memo(LAST_KEYS)
+    absent = {name for name, source in plan.sources.items() if source.reason}
+    keys: dict[str, list[str]] = {name: [] for name in plan.sources if name not in absent}
+    for job in plan.jobs.values():
+        for name in keys.keys() & job.models:
+            keys[name].append(job.key)
+    if before | keys != before:
+        write(LAST_KEYS, to_json(before | keys))

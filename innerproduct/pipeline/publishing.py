@@ -1,71 +1,128 @@
-"""Copy the current results from the cache to their stable names, and keep a receipt of what was written."""
+"""Copy the current results from the cache to their stable names, all or none, and keep a receipt."""
 
-from contextlib import suppress
+import itertools
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 
-from innerproduct.base.files import file_sha256, read_memo, sha256, to_json, write
+from innerproduct.base.errors import listing
+from innerproduct.base.files import PARTIAL, file_sha256, read_memo, sha256, to_json, write
 from innerproduct.base.paths import CACHE, RESULTS
+from innerproduct.base.terminal import say
+from innerproduct.config.settings import Settings
 from innerproduct.pipeline.cache import load, load_folders
-from innerproduct.results.numbers import failures, tally_sentence
+from innerproduct.pipeline.plan import Plan
+from innerproduct.results.comparison import verdict_lines
+from innerproduct.results.numbers import Numbers, failures, tally_sentence
+from innerproduct.text import shortened
 
-RECEIPT = CACHE / "published.json"
+# Twice, so that which files are ours is still known when the cache is deleted.
+RECEIPTS = (CACHE / "published.json", RESULTS / ".published.json")
 
 
-def publish(key: str, numbers: str, layout: dict[str, list[str]], settings: dict[str, Any]) -> None:
-    stored = load(numbers).numbers
-    files = {"numbers.json": to_json(stored, indent=1).encode(errors="backslashreplace")}
-    files["config.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
-    failed = [f"{place} failed: {reason}" for place, reason in failures(stored)]
-    for folder, held in load_folders(layout).items():
-        files |= {Path(folder, name).as_posix(): content for name, content in held.files.items()}
-        failed += [f"the plot in {folder} failed: {held.plot_failure}"] if held.plot_failure else []
+@dataclass(frozen=True)
+class Receipt:
+    key: str = ""
+    files: dict[str, str] = field(default_factory=dict)  # the hash of each
+    earlier: dict[str, str] = field(default_factory=dict)  # while they are being replaced
+    errors: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    tally: str = ""
+    passes: bool = False
 
-    earlier = read_memo(RECEIPT).get("files", {})
-    # Should this be cut short, the next run still knows every file that may need clearing away.
-    write(RECEIPT, to_json({"files": dict.fromkeys([*earlier, *files])}))
+    def is_of(self, key: str) -> bool:
+        return self.key == key and all(_hash_of(name) == expected for name, expected in self.files.items())
+
+
+def read_receipt() -> Receipt:
+    stored = read_memo(RECEIPTS[0]) or read_memo(RECEIPTS[1])
+    return Receipt(**{one.name: stored[one.name] for one in fields(Receipt) if one.name in stored})
+
+
+def publish(plan: Plan, settings: Settings) -> None:
+    numbers, folders = load(plan.numbers).numbers, load_folders(plan.layout)
+    files = {Path(place, name).as_posix(): one for place, held in folders.items() for name, one in held.files.items()}
+    files |= load(plan.report).files
+    files["config.yaml"] = yaml.safe_dump(settings.resolved, sort_keys=False, allow_unicode=True).encode()
+    files["numbers.json"] = to_json(numbers, indent=1).encode(errors="backslashreplace")
+    plots = [(f"the plot in {place}", held.plot_failure) for place, held in folders.items() if held.plot_failure]
+    errors = _by_reason([*failures(numbers), *plots])
+    passes = not errors and not (numbers["tally"]["differs"] and settings.strict)
     hashes = {name: sha256(content) for name, content in files.items()}
-    for name, content in files.items():
-        if not _holds(name, hashes[name]):
-            write(RESULTS / name, content)
-    for name in earlier.keys() - files.keys():
-        _remove(name)
-    differing = [claim for claim in stored["claims"] if claim["verdict"] == "differs"]
-    receipt = {
-        "key": key,
-        "files": hashes,
-        "tally": tally_sentence(stored["tally"]),
-        "differing": [_difference(claim) for claim in differing],
-        "not_run": [
-            f"{one['id']}, because {one['reason']}"
-            for one in stored["claims"]
-            if one["own"] and one["verdict"] == "not run"
-        ],
-        "failed": failed,
-        "passes": not failed and not (differing and settings["strict"]),
+    swap(files, Receipt(plan.key, hashes, {}, errors, _findings(numbers), tally_sentence(numbers["tally"]), passes))
+
+
+def swap(files: dict[str, bytes], receipt: Receipt) -> None:
+    """Every new file is written under a hidden name first. Then come renames alone, which are undone if one fails."""
+    before = read_receipt()
+    present = {name: _hash_of(name) for name in (*before.earlier, *before.files, *files)}
+    ours = {
+        name: one for name, one in present.items() if one and one in (before.files.get(name), before.earlier.get(name))
     }
-    write(RECEIPT, to_json(receipt))
+    changed = [name for name in files if present[name] != receipt.files[name]]
+    leaving = [name for name in ours if name in changed or name not in files]
+    theirs = {name: _free_name(name) for name in changed if name not in ours and (RESULTS / name).exists()}
+    try:
+        for name in changed:
+            _hidden(name, "new").parent.mkdir(parents=True, exist_ok=True)
+            _hidden(name, "new").write_bytes(files[name])
+        # After a kill among the renames, the next run knows both sets of files, and publishes again.
+        _write_receipt(replace(receipt, key="", earlier=ours))
+        moves = [(RESULTS / name, _hidden(name, "old")) for name in leaving]
+        moves += [(RESULTS / name, aside) for name, aside in theirs.items()]
+        moves += [(_hidden(name, "new"), RESULTS / name) for name in changed]
+        with ExitStack() as undo:
+            for source, target in moves:
+                source.replace(target)
+                undo.callback(target.replace, source)
+            _write_receipt(receipt)
+            undo.pop_all()
+    finally:
+        for name in {*changed, *leaving}:
+            with suppress(OSError):
+                for age in ("new", "old"):
+                    _hidden(name, age).unlink(missing_ok=True)
+                for folder in Path(name).parents[:-1]:
+                    (RESULTS / folder).rmdir()
+    for name, aside in theirs.items():
+        say(f"{RESULTS / name} was not as innerproduct wrote it, so it was moved aside to {aside}")
 
 
-def _difference(claim: dict[str, Any]) -> str:
-    show = repr if isinstance(claim["measured"], str) else str  # a token's leading space must be seen
-    return f"{claim['id']}: published {show(claim['published'])}, measured {show(claim['measured'])}"
+def _write_receipt(receipt: Receipt) -> None:
+    for path in RECEIPTS[::-1]:
+        write(path, to_json(asdict(receipt)).encode(errors="backslashreplace"))
 
 
-def is_published(key: str) -> bool:
-    receipt = read_memo(RECEIPT)
-    return receipt.get("key") == key and all(_holds(name, expected) for name, expected in receipt["files"].items())
+def _hash_of(name: str) -> str | None:
+    return file_sha256(RESULTS / name) if (RESULTS / name).is_file() else None
 
 
-def _holds(name: str, expected: str) -> bool:
-    return (RESULTS / name).is_file() and file_sha256(RESULTS / name) == expected
+def _hidden(name: str, age: str) -> Path:
+    return (RESULTS / name).with_name(f".{Path(name).name}.{age}{PARTIAL}")
 
 
-def _remove(name: str) -> None:
-    """Only what an earlier run wrote, and folders that this leaves empty. The user's own files stay."""
-    (RESULTS / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        for folder in Path(name).parents[:-1]:
-            (RESULTS / folder).rmdir()
+def _free_name(name: str) -> Path:
+    path = RESULTS / name
+    names = (path.with_stem(f"{path.stem}.yours{f'-{count}' if count > 1 else ''}") for count in itertools.count(1))
+    return next(one for one in names if not one.exists())
+
+
+def _by_reason(failed: Iterable[tuple[str, str]]) -> list[str]:
+    places: dict[str, list[str]] = {}
+    for place, reason in failed:
+        places.setdefault(reason, []).append(place)
+    return [f"{listing(named, 2)} failed: {reason}" for reason, named in places.items()]
+
+
+def _findings(numbers: Numbers) -> list[str]:
+    waiting = [one for one in numbers["claims"] if one["own"] and one["verdict"] == "not run"]
+    lines = [f"Not run: {one['id']}, because {one['reason']}" for one in waiting[:10]]
+    for claim in [one for one in numbers["claims"] if one["verdict"] == "differs"][:10]:
+        show = repr if isinstance(claim["measured"], str) else str  # a token's leading space must be seen
+        lines.append(
+            f"Differs: {claim['id']}: published {show(claim['published'])}, measured {show(claim['measured'])}"
+        )
+    return [*verdict_lines(numbers["comparisons"]), *(shortened(line, 240) for line in lines)]

@@ -1,121 +1,240 @@
-"""The planned jobs, as the Snakemake rules see them."""
+"""A run, as the Snakefile and its rules see it."""
 
-import queue
+import atexit
+import gc
+import logging
+import os
+import pickle
+import signal
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from innerproduct.base.errors import UserError
-from innerproduct.base.files import read_memo, write
+from innerproduct.base.files import write
 from innerproduct.base.paths import CACHE, RESULTS
-from innerproduct.config.steps import Step
-from innerproduct.pipeline import publishing, tasks
-from innerproduct.pipeline.cache import entry_path, log_path
-from innerproduct.pipeline.job import Job
-from innerproduct.pipeline.terminal import say
+from innerproduct.base.terminal import say, say_refusal
+from innerproduct.config.settings import load_config, remember_files
+from innerproduct.pipeline import guard, hooks, publishing
+from innerproduct.pipeline.admitting import Admission
+from innerproduct.pipeline.cache import store
+from innerproduct.pipeline.jobs import Job
+from innerproduct.pipeline.plan import Plan
+from innerproduct.pipeline.preparing import OTHER_PROCESSES, Setup
+from innerproduct.pipeline.workers import Workers
+from innerproduct.pipeline.working import Order, Trouble, unwritable
+from innerproduct.results.outcome import Outcome
+from innerproduct.sources import fit
+from innerproduct.sources.source import Source
 
-# A worker on a cluster leaves its message here for the main process.
-REFUSAL = CACHE / "refusal.txt"
-PLAN = CACHE / "plan.pickle"
-OUTPUTS = [f"{RESULTS}/{name}" for name in ("report.html", "report.pdf", "numbers.json")]
+# A job on a cluster reads the main process's plan, so it needs no network. It leaves a refusal for that process to say.
+SHARED, REFUSAL = CACHE / "plan.pickle", CACHE / "refusal.txt"
+# Set by `verify`, whose run judges no claims and is then thrown away.
+RERUNNING = "INNERPRODUCT_RERUNNING"
+Task = Callable[[], Outcome | None]
 
 
 class Run:
-    def __init__(self, steps: dict[str, Step], jobs: list[Job], stamp: str | None, threads: int) -> None:
-        """`stamp` is a file that does not exist. Asking for it makes Snakemake publish to a stale results/."""
-        self.steps = steps
-        self.jobs = {job.path: job for job in jobs}
-        self.publishing = jobs[-1]
-        self.stamps = [stamp] if stamp else []
-        self.targets = [*OUTPUTS, *self.stamps]
-        self.threads = threads
-        # Newer than a stale report, so that asking for that file by name rebuilds it too.
-        self.fresh_plan = [str(PLAN)] if stamp and PLAN.exists() else []
-        self.config: Any = None
-        self.sources: Any = None
-        # Called while Snakemake builds its graph. Some of its settings do not exist before then.
-        self.on_planning: Callable[[], None] = lambda: None
-        self._refusal: str | None = None
-        self._waiting = sum(not Path(path).exists() for path in self.jobs)
-        self._started = 0
-        self._queue: queue.SimpleQueue[tuple[Callable[[], None], Future[None]]] = queue.SimpleQueue()
-        # Jobs share one loaded model, and matplotlib is not thread-safe, so one thread does them all.
-        threading.Thread(target=self._work, daemon=True).start()
+    def __init__(self, workflow: Any) -> None:
+        gc.set_threshold(100_000)  # the graph's objects all live to the end
+        atexit.register(gc.freeze)
+        self._workflow = workflow
+        self._workers = Workers()
+        self._tries = Counter[str]()
+        self._waiting = 0
+        self._counting = threading.Lock()
+        self._refusals: dict[str, None] = {}
+        self._unloadable: dict[str, Trouble] = {}
+        self._retries = 0
+        self._current = True
+        with self._refusing():
+            if workflow.is_main_process:
+                files = [Path(file) for file in workflow.overwrite_configfiles]
+                self._setup = Setup(load_config(files, workflow.config_settings.config))
+            else:
+                self._setup, self._shared, self._retries = pickle.loads(SHARED.read_bytes())
+        self.settings, self.steps = self._setup.settings, self._setup.steps
+        atexit.register(self._workers.stop)
+        with suppress(ValueError):  # not in the main thread
+            signal.signal(signal.SIGINT, self._interrupt)
 
-    def entry(self, rule: str) -> str:
-        return entry_path(rule, "{key}")
+    @cached_property
+    def plan(self) -> Plan:
+        """Made when a rule first asks, since only then does Snakemake say whether it will run any job."""
+        workflow, executing = self._workflow, hooks.is_executing(self._workflow)
+        if executing:
+            hooks.configure(workflow)
+        if not workflow.is_main_process:
+            return self._shared
+        local = not executing or workflow.local_exec
+        with self._refusing():
+            if executing:
+                guard.claim_folder()
+            plan = self._setup.plan(writes=executing, local=local)
+            # A run that must exit non-zero publishes again, since Snakemake calls no handler when it has no job.
+            receipt = publishing.read_receipt()
+            self._current = receipt.passes and receipt.is_of(plan.key)
+            if not self._current:
+                hooks.force(workflow, "publish")
+            if executing:
+                self._begin(plan, local)
+        return plan
 
-    def log(self, rule: str) -> str:
-        return log_path(rule, "{key}")
+    def job(self, wildcards: Any) -> Job:
+        return self.plan.jobs[wildcards.key]
 
-    def needs(self, rule: str) -> Callable[[Any], list[str]]:
-        def of(wildcards: Any) -> list[str]:
-            self.on_planning()
-            job = self.jobs[entry_path(rule, wildcards.key)]
-            return [*job.needs, *([job.after] if job.after else [])]
+    def source(self, name: str) -> Source:
+        return self.plan.sources[name]
 
-        return of
+    def cached(self, paths: list[str]) -> list[Any]:
+        """An entry's name is its key, so its age says nothing. What the user forces is passed on all the same."""
+        from snakemake.io import ancient
 
-    def fact(self, rule: str, name: str) -> Callable[[Any], Any]:
-        return lambda wildcards: getattr(self.jobs[entry_path(rule, wildcards.key)], name)
+        return paths if hooks.is_forcing(self._workflow) else [ancient(path) for path in paths]
 
-    def perform(self, output: Any) -> None:
-        job = self.jobs[str(output[0])]
-        self._in_turn(job.title, lambda: tasks.perform(job))
+    def needs(self, wildcards: Any) -> list[Any]:
+        return self.cached(self.job(wildcards).needs)
 
-    def publish(self) -> None:
-        self._in_turn(
-            self.publishing.title, lambda: publishing.publish(self.publishing.key, **self.publishing.arguments)
-        )
-        for stamp in self.stamps:
-            write(Path(stamp), "")
+    def everything(self, _: Any) -> list[Any]:
+        # Snakemake overlooks a job that is due if it follows a repeated one by ancient inputs alone, as after a kill.
+        paths = [job.path for job in self.plan.jobs.values()]
+        return self.cached(paths) if self._current else paths
 
-    def archive(self, write_archive: Callable[..., Path]) -> None:
-        self._in_turn(None, lambda: say(f"Archive: {write_archive(self.config, self.sources).absolute()}"))
+    def in_worker(self, wildcards: Any, log: Any, task: Task, load: Task | None = None) -> None:
+        """Stores the task's outcome as the job's entry. If `load` fails, it is not tried for the model's other jobs."""
+        job, quiet = self.job(wildcards), hooks.is_quiet(self._workflow, "progress", "rules")
+        last_try = self._announce(job.title, job.key, log)
+        compared = any(set(job.models) & set(pair) for pair in self.settings.compare)
+        trouble = None
+        if load and job.worker and job.loads:
+            loading = Order(load, None, str(log), job.stamps, quiet, forgiving=compared)
+            trouble = self._unloadable.get(job.worker) or self._workers.do(job.worker, loading)
+            if trouble and last_try:
+                self._unloadable[job.worker] = trouble
+        order = Order(task, job.path, str(log), job.stamps, quiet, forgiving=job.rule == "compare")
+        if trouble := trouble or self._workers.do(job.worker, order):
+            with self._failing(log):
+                if trouble.refusal:
+                    named = job.models and job.rule not in ("compare", "plot")
+                    raise UserError(f"model {job.models[0]!r}: {trouble.message}" if named else trouble.message)
+                if not (job.may_fail and last_try):
+                    raise UserError(f"{job.title} failed: {trouble.message}. Details are in {log}")
+                store(job.path, Outcome(failed=trouble.message))
+                _append(log, trouble.message)
+
+    def publish(self, log: Any) -> None:
+        self._announce("publish to results/", "publish", log)
+        with self._failing(log):
+            publishing.publish(self.plan, self.settings)
+
+    def archive(self, log: Any, write_archive: Callable[[], Path]) -> None:
+        with self._failing(log):
+            _append(log, line := f"Archive: {write_archive().absolute()}")
+        say(line)
+
+    def start(self) -> None:
+        """From here on each job has one line, in place of Snakemake's account of it in cache paths."""
+        workflow, machine = self._workflow, self.plan.machine
+        if workflow.local_exec:
+            hooks.log_from(workflow, logging.WARNING)
+            most = max(workflow.cores // machine.threads, 1) if machine.device == "cpu" else 1
+            memory = machine.memory or fit.free_memory() - OTHER_PROCESSES
+            admission = Admission(self.plan.jobs.values(), most, memory // 10**6, self._workers.dismiss)
+            hooks.admit(workflow, admission, self.plan.jobs.__getitem__)
+        self._waiting = sum(not job.is_norun and job.name != "archive" for job in workflow.dag.needrun_jobs())
 
     def finish(self) -> None:
         """The report is written, but a step failed, or a claim differs under `strict`."""
-        if not read_memo(publishing.RECEIPT).get("passes", True):
+        self._workers.stop()
+        if not (receipt := publishing.read_receipt()).passes and receipt.key == self.plan.key:
             raise SystemExit(1)
 
-    def refusal(self) -> str | None:
-        with suppress(OSError):
-            return self._refusal or REFUSAL.read_text("utf-8")
-        return None
+    def _begin(self, plan: Plan, local: bool) -> None:
+        workflow, pending = self._workflow, plan.pending()
+        self._retries = workflow.execution_settings.retries
+        self._workers.expect([job for job in pending if local or not job.models], eagerly=workflow.cores > 1)
+        guard.clear_partial_files()
+        REFUSAL.unlink(missing_ok=True)
+        remember_files(self.settings)
+        if not local:
+            _queue(pending)
+            write(SHARED, pickle.dumps((self._setup, plan, self._retries)))
+        atexit.register(self._say_ending, plan.key)
 
-    def _in_turn(self, title: str | None, action: Callable[[], None]) -> None:
-        def announced() -> None:
-            if self._refusal:
-                raise UserError(self._refusal)
-            if title:
-                self._started += 1
-                say(f"[{self._started}/{max(self._waiting, self._started)}] {title}")
-            try:
-                action()
-            except UserError as error:
-                self._refuse(str(error))
-            except OSError as error:
-                self._refuse(
-                    f"{error.filename or RESULTS} cannot be written: {error.strerror}. Mend that, and run again."
-                )
+    def _announce(self, title: str, key: str, log: Any) -> bool:
+        """Whether this is the job's last try."""
+        with self._counting:
+            self._tries[key] += 1
+            attempt, count = self._workflow.execution_settings.attempt + self._tries[key] - 1, len(self._tries)
+            if self._workflow.is_main_process and not hooks.is_quiet(self._workflow, "progress", "rules"):
+                say(f"[{count}/{max(self._waiting, count)}] {title}" + (f" (try {attempt})" if attempt > 1 else ""))
+        with self._failing(log):
+            _append(log, title)
+        return attempt > self._retries
 
-        done: Future[None] = Future()
-        self._queue.put((announced, done))
-        done.result()
+    @contextmanager
+    def _failing(self, log: Any) -> Iterator[None]:
+        """Fails the job with a plain message, which takes the place of Snakemake's traceback."""
+        try:
+            yield
+        except (UserError, OSError) as error:
+            message = unwritable(error) if isinstance(error, OSError) else str(error)
+            self._refusals[message] = None
+            hooks.log_from(self._workflow, logging.CRITICAL)
+            with suppress(OSError):
+                _append(log, message)
+                if not self._workflow.is_main_process:
+                    write(REFUSAL, message.encode(errors="replace"))
+            raise UserError(message) from None
 
-    def _refuse(self, message: str) -> None:
-        self._refusal = message
-        with suppress(OSError):
-            write(REFUSAL, message.encode(errors="replace"))
-        raise UserError(message) from None
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except (UserError, OSError) as error:
+            named = (
+                isinstance(error, OSError) and f"{error.filename or CACHE}: {error.strerror}. Mend that, and run again."
+            )
+            say_refusal(named or str(error))
+            raise SystemExit(1) from None
 
-    def _work(self) -> None:
-        while True:
-            action, done = self._queue.get()
-            try:
-                done.set_result(action())
-            except BaseException as error:
-                done.set_exception(error)
+    def _interrupt(self, *_: Any) -> None:
+        self._workers.stop()
+        self._refusals = {"the run was stopped. The same command goes on from here.": None}
+        hooks.log_from(self._workflow, logging.CRITICAL)
+        raise KeyboardInterrupt
+
+    def _say_ending(self, key: str) -> None:
+        receipt = publishing.read_receipt()
+        # A job that failed may have passed on a later try.
+        if self._workflow.scheduler and (self._workflow.scheduler.failed or self._workflow.scheduler.running):
+            with suppress(OSError):
+                self._refusals[REFUSAL.read_text("utf-8")] = None
+            for message in self._refusals:
+                say_refusal(message)
+        elif receipt.key == key:
+            for line in receipt.errors:
+                say_refusal(line)
+            if receipt.errors:
+                say(f"The report shows what failed, and the next run tries it again. Details are in {CACHE / 'logs'}.")
+            if not os.environ.get(RERUNNING) and not hooks.is_quiet(self._workflow):
+                say("\n".join([*receipt.findings, f"Report: {(RESULTS / 'report.html').absolute()} (and report.pdf)"]))
+                say(f"Claims: {receipt.tally}")
+
+
+def _append(log: Any, line: str) -> None:
+    with Path(str(log)).open("a", encoding="utf-8", errors="backslashreplace") as stream:
+        stream.write(line + "\n")
+
+
+def _queue(jobs: list[Job]) -> None:
+    """On a cluster a model's waiting jobs follow one another, so that they are one job, and it loads once."""
+    last: dict[str, str] = {}
+    for job in jobs:
+        if job.worker and job.models:
+            job.needs += [last[job.worker]] if job.worker in last else []
+            last[job.worker] = job.path

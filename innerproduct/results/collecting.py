@@ -1,38 +1,49 @@
 """Gather every stored result into the shape of numbers.json."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from innerproduct.results.comparison import listed
 from innerproduct.results.numbers import FORMAT, Numbers
 from innerproduct.results.outcome import Outcome
-from innerproduct.sources.source import MEASURED, UNAVAILABLE
+from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
 NOT_FETCHED = Outcome(skipped="one of the two models could not be fetched")
+DESCRIBED = ("name", "status", "repo", "revision", "commit", "dtype", "architecture", "series", "reason")
 
 
-def collect(
-    load: Callable[[str], Outcome],
-    sources: list[Numbers],
-    steps: list[str],
-    results: dict[str, dict[str, str]],
-    foundations: dict[str, str],
-    comparisons: list[tuple[str, str, str | None]],
-    inputs: Numbers,
-    provenance: Numbers,
-) -> Numbers:
-    models = {
-        source["name"]: _model(source, steps, {step: load(path) for step, path in results[source["name"]].items()})
-        for source in sources
-    }
-    return {
-        "format": FORMAT,
-        "inputs": inputs,
-        "models": models,
-        "identical_weights": _identical_weights(models),
-        "foundations": {step: load(entry).stored() for step, entry in foundations.items()},
-        "comparisons": [listed(a, b, load(entry) if entry else NOT_FETCHED, models) for a, b, entry in comparisons],
-        "provenance": provenance,
-    }
+@dataclass
+class Contents:
+    """What goes into numbers.json. Each result is given by the path of its cache entry."""
+
+    sources: list[Numbers]
+    steps: list[str]
+    inputs: Numbers
+    provenance: Numbers
+    results: dict[str, dict[str, str]] = field(default_factory=dict)
+    foundations: dict[str, str] = field(default_factory=dict)
+    comparisons: list[tuple[str, str, str | None]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, sources: list[Source], steps: list[str], inputs: Numbers, provenance: Numbers) -> "Contents":
+        return cls([{key: getattr(source, key) for key in DESCRIBED} for source in sources], steps, inputs, provenance)
+
+    def entries(self) -> list[str]:
+        paths = [path for group in (*self.results.values(), self.foundations) for path in group.values()]
+        return list(dict.fromkeys([*paths, *(path for _, _, path in self.comparisons if path)]))
+
+    def collect(self, load: Callable[[str], Outcome]) -> Numbers:
+        outcomes = {name: {step: load(path) for step, path in paths.items()} for name, paths in self.results.items()}
+        models = {source["name"]: _model(source, self.steps, outcomes[source["name"]]) for source in self.sources}
+        return {
+            "format": FORMAT,
+            "inputs": self.inputs,
+            "models": models,
+            "identical_weights": _identical_weights(models),
+            "foundations": {step: load(path).stored() for step, path in self.foundations.items()},
+            "comparisons": [listed(a, b, load(one) if one else NOT_FETCHED, models) for a, b, one in self.comparisons],
+            "provenance": self.provenance,
+        }
 
 
 def _model(source: Numbers, steps: list[str], outcomes: dict[str, Outcome]) -> Numbers:

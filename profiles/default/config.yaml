@@ -1,8 +1,5 @@
-# Jobs share one process, so a run imports torch once and loads each model once.
-force-use-threads: true
 scheduler: greedy
-resources:
-  - loaded_models=1
+quiet: [host]
 
 # An output's name is its cache key, which already covers code, inputs and library versions.
 rerun-triggers: [mtime]

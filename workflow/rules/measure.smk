@@ -1,23 +1,59 @@
-# One rule for each file in steps/. An output is named for its cache key, so a file's age says nothing.
+# One rule for each file in steps/. The parameters of its `measure` say which inputs it reads, and whether a model.
 
-for step in RUN.steps.values():
+from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.plan import inputs_of
+from innerproduct.pipeline.supplies import load_model, measure_model
+
+for step in [step for step in RUN.steps.values() if not step.is_foundation]:
 
     rule:
+        """Run a step on one model, in the worker that holds that model."""
         name:
             step.name
         input:
-            ancient(RUN.needs(step.name)),
+            code=ancient(step.file),
+            fetched=RUN.needs,
         output:
-            RUN.entry(step.name),
+            f"results/.cache/{step.name}/{{key}}.json",
         log:
-            RUN.log(step.name),
-        priority: RUN.fact(step.name, "priority")
+            f"results/.cache/logs/{step.name}/{{key}}.log",
+        priority: lambda wildcards: RUN.job(wildcards).priority
         group:
-            None if step.is_foundation else RUN.fact(step.name, "group")
-        localrule: step.is_foundation
-        threads: 1 if step.is_foundation else RUN.threads
+            lambda wildcards: RUN.job(wildcards).worker
+        threads: SETTINGS.threads
         resources:
-            mem_mb=RUN.fact(step.name, "memory_mb"),
-            loaded_models=0 if step.is_foundation else 1,
+            mem_mb=lambda wildcards: RUN.job(wildcards).memory_mb,
+            gpu=lambda wildcards: int(RUN.plan.machine.device == "cuda" and RUN.job(wildcards).loads),
+        params:
+            step=step.name,
+            model=lambda wildcards: RUN.job(wildcards).models[0],
+            inputs=lambda wildcards, step=step: inputs_of(step, SETTINGS),
+            machine=lambda wildcards: RUN.plan.machine,
+        message:
+            "{params.model}: {params.step}"
         run:
-            RUN.perform(output)
+            source = RUN.source(params.model)
+            task = partial(measure_model, RUN.steps[params.step], params.inputs, source, params.machine)
+            RUN.in_worker(wildcards, log, task, load=partial(load_model, source, params.machine))
+
+
+for step in [step for step in RUN.steps.values() if step.is_foundation]:
+
+    rule:
+        """Run a step that needs no model."""
+        name:
+            step.name
+        input:
+            code=ancient(step.file),
+        output:
+            f"results/.cache/{step.name}/{{key}}.json",
+        log:
+            f"results/.cache/logs/{step.name}/{{key}}.log",
+        localrule: True
+        params:
+            step=step.name,
+            inputs=lambda wildcards, step=step: inputs_of(step, SETTINGS),
+        message:
+            "{params.step}"
+        run:
+            RUN.in_worker(wildcards, log, partial(run_step, params.step, params.inputs))

@@ -1,44 +1,77 @@
-# From stored results to the report. None of these loads a model or imports torch.
+# From stored results to the report. These run in workers that have no torch.
 
-for stage in ("plot", "collect", "claims", "report"):
-
-    rule:
-        name:
-            stage
-        input:
-            ancient(RUN.needs(stage)),
-        output:
-            RUN.entry(stage),
-        log:
-            RUN.log(stage),
-        localrule: True
-        run:
-            RUN.perform(output)
+from innerproduct.pipeline import assembling, drawing
 
 
-rule publish:
+rule plot:
+    """Draw one step's result, or every model's together, with a file of steps/plots/."""
     input:
-        # Snakemake overlooks a job that is due if it follows a repeated one by ancient inputs alone, as after a kill.
-        RUN.publishing.needs if RUN.stamps else ancient(RUN.publishing.needs),
-        RUN.fresh_plan,
+        results=RUN.needs,
     output:
-        # `update` keeps the last good report in place until the new one is ready.
-        [update(path) for path in OUTPUTS],
-        RUN.stamps,
+        "results/.cache/plot/{key}.json",
     log:
-        "results/.cache/logs/publish.log",
+        "results/.cache/logs/plot/{key}.log",
     localrule: True
+    params:
+        name=lambda wildcards: RUN.job(wildcards).name,
+        function=lambda wildcards: RUN.job(wildcards).function,
+        across=lambda wildcards: RUN.job(wildcards).across,
+    message:
+        "plot {params.name}"
     run:
-        RUN.publish()
+        task = partial(drawing.plot, params.name, params.function, RUN.job(wildcards).needs, params.across)
+        RUN.in_worker(wildcards, log, task)
 
 
-rule archive:
+rule collect:
+    """Gather every result into the shape of numbers.json."""
     input:
-        RUN.targets,
+        results=RUN.needs,
+    output:
+        "results/.cache/collect/{key}.json",
     log:
-        "results/.cache/logs/archive.log",
+        "results/.cache/logs/collect/{key}.log",
+    priority: 1
     localrule: True
+    message:
+        "collect"
     run:
-        from innerproduct.archive.writing import write_archive
+        RUN.in_worker(wildcards, log, partial(assembling.collect, RUN.plan.contents))
 
-        RUN.archive(write_archive)
+
+rule claims:
+    """Judge each published value against those numbers, and export the ones that the config names."""
+    input:
+        collected=lambda wildcards: RUN.needs(wildcards)[0],
+        claims=lambda wildcards: [ancient(file) for file in RUN.plan.claims_files],
+    output:
+        "results/.cache/claims/{key}.json",
+    log:
+        "results/.cache/logs/claims/{key}.log",
+    priority: 1
+    localrule: True
+    params:
+        reads={name: step.inputs for name, step in RUN.steps.items()},
+        export=lambda wildcards: SETTINGS.export,
+    message:
+        "judge the claims"
+    run:
+        task = partial(assembling.judge, str(input.collected), RUN.plan.claims_files, params.reads, params.export)
+        RUN.in_worker(wildcards, log, task)
+
+
+rule report:
+    """Fill templates/ with the numbers, tables and figures, as HTML and PDF."""
+    input:
+        results=RUN.needs,
+    output:
+        "results/.cache/report/{key}.json",
+    log:
+        "results/.cache/logs/report/{key}.log",
+    localrule: True
+    params:
+        settings=lambda wildcards: SETTINGS.report,
+    message:
+        "write the report"
+    run:
+        RUN.in_worker(wildcards, log, partial(assembling.render, RUN.plan.numbers, RUN.plan.layout, params.settings))
