@@ -8,11 +8,10 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
-from safetensors import safe_open
-
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, describe
 from innerproduct.base.files import read_json
+from innerproduct.sources.headers import damaged, read_header
 
 CONFIG = "adapter_config.json"
 FILES = ["adapter_model.safetensors", "adapter_model.bin"]
@@ -61,7 +60,8 @@ def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[
     """The base's settings as the merge leaves them, and what the user should know about that."""
     config, changes, notes = read_adapter(file.parent), dict[str, Any](), []
     text = settings.get("text_config") or settings
-    for key, shape in _shapes(file).items():
+    shapes = _shapes(file)
+    for key, shape in shapes.items():
         layer, _, leaf = plain_key(key).rpartition(".")
         if leaf != "weight" or len(shape) != 2 or not TABLE_OR_HEAD.search(layer):
             continue
@@ -71,6 +71,12 @@ def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[
             changes["tie_word_embeddings"] = False  # PEFT trains a copy, which nothing is tied to
     if "vocab_size" in changes:
         notes.append(f"The adapter's table has {changes['vocab_size']:,} rows; its base's has {text['vocab_size']:,}.")
+    on_table = any(TABLE_OR_HEAD.search(key.partition(".lora_")[0]) for key in shapes if ".lora_" in key)
+    if on_table and (settings | text | changes).get("tie_word_embeddings", True):
+        notes.append(
+            "The adapter updates a table or head that its base ties. As in PEFT's merge, both get every such update, "
+            "so the scores are the merged model's and not those of the adapter run unmerged."
+        )
     if text is settings:
         return settings | changes, notes
     outer = {key: value for key, value in changes.items() if key == "tie_word_embeddings" or key in settings}
@@ -78,8 +84,7 @@ def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[
 
 
 def plain_key(key: str) -> str:
-    """A tensor's name without the wrappers that PEFT and training put round its layer."""
-    key = re.sub(r"^(module\.|_orig_mod\.)*base_model\.model\.", "", key)
+    """A tensor's name without the wrappers that PEFT puts round its layer."""
     return re.sub(r"\.(base_layer|token_adapter|modules_to_save)(?=\.)", "", key)
 
 
@@ -113,15 +118,12 @@ class _ShapesOnly(pickle.Unpickler):
 
 
 def _shapes(file: Path) -> dict[str, tuple[int, ...]]:
+    if file.suffix == ".safetensors":
+        return {key: place.shape for key, place in read_header(file).items()}
     try:
-        if file.suffix == ".safetensors":
-            with safe_open(file, "numpy") as opened:
-                return {key: tuple(opened.get_slice(key).get_shape()) for key in opened.keys()}  # noqa: SIM118
         with zipfile.ZipFile(file) as archive:
             [contents] = [name for name in archive.namelist() if name.endswith("/data.pkl")]
             state = _ShapesOnly(io.BytesIO(archive.read(contents))).load()
         return {key: shape for key, shape in state.items() if isinstance(shape, tuple)}
     except Exception as error:
-        raise UserError(
-            f"{file.name} is truncated or damaged ({describe(error)}). Copy or download it again."
-        ) from None
+        raise damaged(file, f"its table of contents cannot be read ({describe(error)})") from None
