@@ -49,8 +49,12 @@ def read_adapter(folder: Path) -> dict[str, Any]:
                 re.compile(name)
                 if not isinstance(value, int | float) or (key == "r" and value <= 0):
                     raise ValueError(f"{name} is {value!r}")
-        if isinstance(config.get("target_modules"), str):
-            re.compile(config["target_modules"])
+        for key in ("target_modules", "target_parameters", "modules_to_save"):
+            names = config[key] = config.get(key) or []
+            if key == "target_modules" and isinstance(names, str):
+                re.compile(names)
+            elif not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+                raise ValueError(f"{key} is not a list of names")
     except (OSError, ValueError, TypeError, AttributeError, RecursionError, re.error) as error:
         raise UserError(f"{CONFIG} is not valid ({describe(error)}). Mend or replace the file.") from None
     return config
@@ -67,7 +71,7 @@ def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[
             continue
         if shape[0] != text.get("vocab_size", shape[0]):
             changes["vocab_size"] = shape[0]
-        if is_saved_module(config, layer) and not config.get("ensure_weight_tying"):
+        if _is_saved_module(config, layer) and not config.get("ensure_weight_tying"):
             changes["tie_word_embeddings"] = False  # PEFT trains a copy, which nothing is tied to
     if "vocab_size" in changes:
         notes.append(f"The adapter's table has {changes['vocab_size']:,} rows; its base's has {text['vocab_size']:,}.")
@@ -88,8 +92,8 @@ def plain_key(key: str) -> str:
     return re.sub(r"\.(base_layer|token_adapter|modules_to_save)(?=\.)", "", key)
 
 
-def is_saved_module(config: dict[str, Any], layer: str) -> bool:
-    return any(layer.endswith(str(name)) for name in config.get("modules_to_save") or [])
+def _is_saved_module(config: dict[str, Any], layer: str) -> bool:
+    return any(layer.endswith(name) for name in config["modules_to_save"])
 
 
 def _unread(config: dict[str, Any]) -> str | None:

@@ -78,12 +78,12 @@ def check_not_packed(names: Collection[str]) -> None:
 
 
 def values_per_element(name: str, dtype: str, settings: dict[str, Any]) -> float:
-    """About how many weights lie in one number of a safetensors tensor. `dtype` is the header's, such as "I32"."""
+    """About how many weights lie in one number of a safetensors tensor."""
     packing = _packing_in(settings) or {}
-    if name.endswith((".qweight", ".weight_packed")) and dtype == "I32":
+    if name.endswith((".qweight", ".weight_packed")) and dtype == "int32":
         widths = [group["weights"].get("num_bits") for group in groups_of(packing) if group.get("weights")]
         return 32 / min((bits for bits in [packing.get("bits"), *widths] if bits in range(1, 9)), default=4)
-    return 2 if packing and dtype == "U8" and name.endswith((".weight", ".weight_packed", "_blocks")) else 1
+    return 2 if packing and dtype == "uint8" and name.endswith((".weight", ".weight_packed", "_blocks")) else 1
 
 
 def groups_of(packing: Packing) -> list[dict[str, Any]]:

@@ -113,14 +113,14 @@ class Lora:
     def _targeted_parameter(self, layer: str, module: Any, depth: int) -> str | None:
         """PEFT wraps a layer once for each of its targeted parameters, the first innermost, and saves no names."""
         own = [name for name, _ in module.named_parameters(recurse=False)] if module else []
-        targeted = [name for name in own if _is_among(f"{layer}.{name}", self.config.get("target_parameters") or [])]
+        targeted = [name for name in own if _is_among(f"{layer}.{name}", self.config["target_parameters"])]
         if depth < len(targeted):
             return targeted[-1 - depth]
-        modules = self.config.get("target_modules") or []
+        modules = self.config["target_modules"]
         if isinstance(modules, str):
             named = modules == "all-linear" or bool(re.fullmatch(modules, layer))
         else:
-            named = _is_among(layer, modules) or not (modules or self.config.get("target_parameters"))
+            named = _is_among(layer, modules) or not (modules or self.config["target_parameters"])
         # With ensure_weight_tying, the head shares the table's factors without being named.
         if depth or not (named or (module is self.skeleton.get_output_embeddings() and module)):
             raise self.refusal(f"it has factors for {layer}, which its config does not target")

@@ -1,4 +1,4 @@
-"""AWQ in its GEMM layout: 4-bit whole numbers packed across the outputs, with a scale and a zero point for each group."""
+"""AWQ's GEMM layout: 4-bit whole numbers packed across the outputs, with a scale and a zero point for each group."""
 
 from torch import Tensor
 

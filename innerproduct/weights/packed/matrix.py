@@ -22,7 +22,7 @@ class Unreadable(Exception):
 
 
 class Matrix(ABC):
-    """Making one checks the shapes of its parts against each other, so that `values` is never asked for absurd sizes."""
+    """Making one checks the shapes of its parts against each other, so `values` never meets an absurd size."""
 
     name: str  # of the tensor that it stands for
     shape: tuple[int, ...]
