@@ -17,6 +17,7 @@ GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|
 DIGIT, DIGITS, THREE_DIGITS = r"\p{N}", r"\p{N}{1,3}", "[0-9][0-9][0-9]"
 ENDING = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
 LEAD = r"[^\r\n\p{L}\p{N}]?"
+CJK = "[\u0800-\u9fa5\uac00-\ud7ff&&\\S]+"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 # llama.cpp tells case apart for the letters a to z alone.
 UPPER, LOWER = r"[[\p{L}\p{M}]&&[^a-z]]", r"[[\p{L}\p{M}]&&[^A-Z]]"
@@ -41,6 +42,6 @@ _BY_NAMES = {
     "tekken pixtral": Splitting((_cased_words(DIGIT),), True, True),
     "gpt-4o llama4": Splitting((_cased_words(DIGITS, ENDING + "?"),)),
     "falcon": Splitting((r"[\p{P}$+<=>^~|`]+", GPT2, THREE_DIGITS)),
-    "deepseek-coder": Splitting((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[一-龥ࠀ-一가-\ud7ff]+", DIGIT)),
+    "deepseek-coder": Splitting((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", CJK, DIGIT)),
 }
 SPLITTINGS = {name: splitting for names, splitting in _BY_NAMES.items() for name in names.split()}
