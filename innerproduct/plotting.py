@@ -5,6 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.transforms import Affine2D, Bbox
 
 from innerproduct.base.fonts import drawable
 from innerproduct.text import shortened, visible, visible_token
@@ -15,6 +16,7 @@ BLUE, RED, GREEN, ORANGE = COLOURS[:4]
 GREY, INK = "#999999", "#222222"
 MARKERS = "os^Dv<>P"
 DASHES = ["-", "--", ":", "-."]
+WIDTH = 4.4  # inches: the most at which 9-point text can be read on a phone
 
 STYLE: dict[Any, Any] = {
     "svg.hashsalt": "innerproduct",  # the same figure gives the same bytes
@@ -31,15 +33,41 @@ STYLE: dict[Any, Any] = {
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
     **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
     "legend.frameon": False,
-    "legend.fontsize": 8,
+    "legend.fontsize": 9,
     "savefig.transparent": True,
 }
 
 
-def canvas(width: float = 4.4, height: float = 2.9) -> tuple[Figure, Axes]:
-    """Sizes are in inches. The default suits a figure that is drawn once for each model."""
+def canvas(width: float = WIDTH, height: float = 2.9) -> tuple[Figure, Axes]:
+    """Sizes are in inches. A figure wider than the default scrolls sideways on a phone."""
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.add_subplot()
+
+
+def framed(height: float, left: float, top: float = 0.1, right: float = 0.1) -> tuple[Figure, Axes]:
+    """A canvas with fixed margins, in inches. It draws in half the time, and each model's axes lie in one place."""
+    figure, bottom = Figure(figsize=(WIDTH, height)), 0.45
+    box = (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (top + bottom) / height)
+    return figure, figure.add_axes(box)
+
+
+def label_points(axes: Axes, points: list[tuple[float, float, str, dict[str, Any]]]) -> None:
+    """Write each point's text at the nearest free spot. For a `framed` canvas, once its limits are set."""
+    to_points = axes.transData + Affine2D().scale(72 / axes.figure.dpi)
+    frame = Bbox(to_points.transform(axes.viewLim))
+    spots = [to_points.transform((x, y)) for x, y, _, _ in points]
+    taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in spots]
+    for (x, y, text, look), (across, up) in zip(points, spots, strict=True):
+        width = 5.6 * len(text) + 2
+        shifts = [(side, 11 * lift) for lift in sorted(range(-8, 9), key=abs) for side in (9, -9 - width)]
+        boxes = [Bbox.from_bounds(across + side, up + lift - 5, width, 10) for side, lift in shifts]
+        clashes = [box.count_overlaps(taken) + 9 * (frame.count_contains(box.corners()) < 4) for box in boxes]
+        best = clashes.index(min(clashes))
+        taken.append(boxes[best])
+        (side, lift), on_right = shifts[best], shifts[best][0] > 0
+        end = to_points.inverted().transform((across + (side if on_right else side + width), up + lift))
+        axes.plot((x, end[0]), (y, end[1]), color=GREY, linewidth=0.5, zorder=0, scalex=False, scaley=False)
+        axes.text(end[0], end[1], text, ha="left" if on_right else "right", va="center", **look)
 
 
 def label(text: str, most: int = 28) -> str:

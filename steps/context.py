@@ -1,15 +1,21 @@
 """One word in several sentences: the row that goes in, and the vectors that come out."""
 
+import math
+
 import torch
 
 from innerproduct.probe.closeness import unit
 from innerproduct.probe.model import Model
+from innerproduct.probe.senses import senses_of, separation
 from innerproduct.step import DoesNotApply, Result
 
+STANDARD = ["senses"]
 
-def measure(model: Model, sentences: list[str]) -> Result:
+
+def measure(model: Model, sentences: list[str], senses: list[str] | None = None) -> Result:
     if len(sentences) < 2:
         raise DoesNotApply("inputs.sentences has fewer than two sentences")
+    senses = senses_of(sentences, senses)
     prompts = [model.tokens.encode(sentence, "sentences") for sentence in sentences]
     last = [prompt[-1] for prompt in prompts]
     rows = model.table[last]  # [sentences, width]
@@ -19,15 +25,21 @@ def measure(model: Model, sentences: list[str]) -> Result:
     # Without what they all share. Centring pushes the cosines down: two vectors always come out at -1.
     centred = unit(vectors - vectors.mean(0)) @ unit(vectors - vectors.mean(0)).T
     apart = ~torch.eye(len(sentences), dtype=torch.bool, device=closeness.device)
+    pieces, lowest = model.tokens.pieces(last), float(closeness[apart].min())
     numbers = {
         "sentences": sentences,
-        "last_tokens": model.tokens.pieces(last),
+        "last_tokens": pieces,
         "same_token": len(set(last)) == 1,
         "rows_identical": len(set(last)) == 1 and bool(torch.isclose(rows, rows[0], 0, 0, equal_nan=True).all()),
         "closeness": closeness,
         "centred": centred,
-        "lowest": closeness[apart].min(),
+        "lowest": lowest,
         "highest": closeness[apart].max(),
+        "spread": spread(lowest),
+        "whole_last_words": [text.split()[-1:] == piece.split() for text, piece in zip(sentences, pieces, strict=True)],
+        "senses": senses,
+        "separation": separation(closeness, senses),
+        "centred_separation": separation(centred, senses),
     }
     table = [
         {"a": a, "b": b, "closeness": closeness[i, j], "centred": centred[i, j]}
@@ -35,3 +47,9 @@ def measure(model: Model, sentences: list[str]) -> Result:
         for j, b in enumerate(sentences[:i])
     ]
     return Result(numbers, {"closeness": table})
+
+
+def spread(lowest: float) -> str:
+    if math.isnan(lowest):
+        return "undefined"
+    return "none" if lowest >= 0.9995 else "slight" if lowest > 0.95 else "wide"

@@ -1,8 +1,13 @@
 """Is a nickname nearer to its own full name than to the other full names?"""
 
+from typing import Any
+
 from innerproduct.probe.closeness import neighbours, unit, vectors_of
 from innerproduct.probe.model import Model
+from innerproduct.probe.places import near_limit, places
 from innerproduct.step import DoesNotApply, Result
+
+MARGIN = 0.01  # a smaller lead in closeness decides nothing
 
 
 def measure(model: Model, nicknames: list[list[str]]) -> Result:
@@ -13,7 +18,7 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
     full = [model.tokens.word(name, "nicknames") for name in names]
     cosines = unit(vectors_of(model, short)) @ unit(vectors_of(model, full)).T  # [nicknames, names]
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for (nickname, name), word, row, around in zip(
         nicknames, short, cosines, neighbours(model, short, 10), strict=True
     ):
@@ -33,6 +38,11 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
                 "neighbours": model.tokens.pieces([token for token, _ in around]),
             }
         )
+    limit = near_limit(model)
+    own_names = [full[names.index(name)] for _, name in nicknames]
+    for entry, place in zip(rows, places(model, list(zip(short, own_names, strict=True))), strict=True):
+        entry |= {"place": place, "finding": finding(entry, place, limit)}
+
     outcomes = [row["own_is_nearest"] for row in rows]
     numbers = {
         "nicknames": rows,
@@ -41,6 +51,19 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
         "holding": outcomes.count(True),
         "undefined": outcomes.count(None),
         "holds_for_some_only": True in outcomes and False in outcomes,
+        "clearly_holding": sum(row["finding"] == "holds" for row in rows),
+        "near_limit": limit,
+        "margin": MARGIN,
         "unknown": [word.text for word in short + full if word.unknown],
     }
     return Result(numbers, {"nicknames": rows})
+
+
+def finding(row: dict[str, Any], place: int | None, near: int) -> str:
+    if row["own_is_nearest"] is None or place is None:
+        return "undefined"
+    if abs(row["closeness"] - row["rival_closeness"]) < MARGIN:
+        return "too close to call"
+    if not row["own_is_nearest"]:
+        return "another is nearer"
+    return "holds" if place <= near else "not near"

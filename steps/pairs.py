@@ -1,4 +1,4 @@
-"""Closeness of word pairs, beside their spelling score and the closeness of random tokens."""
+"""Closeness of word pairs, beside their spelling score, and where one word stands among the other's neighbours."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from innerproduct.probe.closeness import random_pair_cosines, unit, vectors_of
 from innerproduct.probe.model import Model
+from innerproduct.probe.places import near_limit, places
 from innerproduct.step import Result
 
 from .exact import spelling_score
@@ -15,19 +16,22 @@ from .exact import spelling_score
 def measure(model: Model, pairs: list[list[str]]) -> Result:
     words = {text: model.tokens.word(text, "pairs") for pair in pairs for text in pair}
     rows: list[dict[str, Any]] = []
-    for a, b in pairs:
+    limit = near_limit(model)
+    for (a, b), place in zip(pairs, places(model, [(words[a], words[b]) for a, b in pairs]), strict=True):
         first, second = unit(vectors_of(model, [words[a], words[b]]))  # each [width], of length 1
         scores = {"closeness": float(first @ second), "spelling": spelling_score(a.strip(), b.strip())}
-        rows.append({"a": a, "b": b, **scores, "a_pieces": words[a].pieces, "b_pieces": words[b].pieces})
+        pieces = {"a_pieces": words[a].pieces, "b_pieces": words[b].pieces}
+        rows.append({"a": a, "b": b, **scores, **pieces, "place": place, "near": place and place <= limit})
 
     random = random_pair_cosines(model, 4000)
-    baseline = {
+    baseline: dict[str, Any] = {
         "pairs": len(random),
         "mean": random.mean(),
         "std": random.std(),
         "std_if_isotropic": 1 / math.sqrt(model.table.shape[1]),
         "density": np.histogram(random.clamp(-1, 1), bins=100, range=(-1, 1))[0] / max(len(random), 1) * 50,
     }
+    baseline |= lean(baseline)
     # How spelling and closeness order the pairs: alike, or against each other.
     orders = [(p["spelling"] - q["spelling"]) * (p["closeness"] - q["closeness"]) for p in rows for q in rows]
     numbers = {
@@ -35,8 +39,24 @@ def measure(model: Model, pairs: list[list[str]]) -> Result:
         "baseline": baseline,
         "orders_agreeing": sum(order > 0 for order in orders) // 2,
         "orders_opposed": sum(order < 0 for order in orders) // 2,
+        "near_limit": limit,
+        "counterexample": counterexample(rows),
         "undefined": sum(math.isnan(row["closeness"]) for row in rows),
         "split_words": [word.pieces for word in words.values() if len(word.pieces) > 1],
         "unknown": [text for text, word in words.items() if word.unknown],
     }
     return Result(numbers, {"pairs": rows})
+
+
+def lean(baseline: dict[str, Any]) -> dict[str, bool]:
+    """How random tokens differ from random directions."""
+    spread = baseline["std_if_isotropic"]
+    return {"leans": bool(baseline["mean"] > spread), "wider": bool(baseline["std"] > 1.25 * spread)}
+
+
+def counterexample(rows: list[dict[str, Any]]) -> dict[str, list[str]] | None:
+    """A near pair that is spelt less alike than one that is not near, and is the closer of the two."""
+    near, far = ([row for row in rows if row["near"] is wanted] for wanted in (True, False))
+    opposed = ((p, q) for p in near for q in far if p["spelling"] < q["spelling"] and p["closeness"] > q["closeness"])
+    best = max(opposed, key=lambda two: two[1]["spelling"] - two[0]["spelling"], default=None)
+    return {"near": [best[0]["a"], best[0]["b"]], "far": [best[1]["a"], best[1]["b"]]} if best else None

@@ -1,11 +1,12 @@
 """Every token's score from one matrix product, and the best five."""
 
 import math
+from typing import Any
 
 import torch
 
 from innerproduct.probe.model import Model
-from innerproduct.probe.readout import top_tokens
+from innerproduct.probe.readout import ReadOut, best_first, top_tokens
 from innerproduct.step import Result
 
 
@@ -17,7 +18,8 @@ def measure(model: Model, prompt: str, target: str) -> Result:
     scores = out.scores.float()
     top, score = top_tokens(scores, model.tokens), scores[word.id]
     # Equal scores are placed by id.
-    place = 1 + (scores > score).sum() + (scores[: word.id] == score).sum()
+    ahead = (scores > score).sum()
+    place = 1 + ahead + (scores[: word.id] == score).sum()
 
     same_table = out.table.data_ptr() == model.table.data_ptr() or torch.equal(out.table, model.table)
     best = abs(top[0]["score"]) if top else 0
@@ -33,9 +35,28 @@ def measure(model: Model, prompt: str, target: str) -> Result:
             "place": place if top else None,
             "score": score,
             "probability": scores.softmax(0)[word.id],
+            "ahead": ahead if top else None,
+            "tied_with": (scores == score).sum() - 1 if top else None,
         },
+        "angles": angles(model, out, top[0]["id"]) if top else None,
         "top_has_ties": len({token["score"] for token in top}) < len(top),
         # The gap between one number and the next that the dtype can hold, at the top score.
         "score_spacing": torch.finfo(model.dtype).eps * 2 ** math.floor(math.log2(best)) if best else 0.0,
     }
     return Result(numbers, {"top": top})
+
+
+def angles(model: Model, out: ReadOut, winner: int) -> dict[str, Any] | None:
+    """The top token, and the token whose row is closest to h. A long row can win from a wider angle."""
+    h, in_use = out.h.float(), model.tokens.in_use[: len(out.table)]
+    parts = [(rows @ h, rows.norm(dim=1)) for rows in map(torch.Tensor.float, out.table.split(1024))]
+    products, lengths = (torch.cat(some).cpu() for some in zip(*parts, strict=True))
+    cosines = products / lengths / float(h.norm())
+    [closest] = best_first(cosines[: len(in_use)].where(in_use, torch.nan), 1)
+    if not cosines[[winner, closest]].isfinite().all():
+        return None
+    top, nearest = (
+        {"token": model.tokens.text(i), "length": lengths[i], "closeness": cosines[i], "product": products[i]}
+        for i in (winner, closest)
+    )
+    return {"h_length": h.norm(), "winner": top, "closest": nearest, "same": cosines[winner] >= cosines[closest]}

@@ -1,15 +1,20 @@
 """Text to token ids and back, without the traps of single tokenizers."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from innerproduct.base.errors import UserError
 from innerproduct.sources.fit import check_length
 
 SENTENCEPIECE_SPACE = "▁"
+# The two ways in which vocabularies spell a byte: SentencePiece's <0xE5>, and GPT-2's one letter for each.
+BYTE_PIECE = re.compile("<0x([0-9A-Fa-f]{2})>")
+BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,14 @@ class Tokens:
         return Word(text, ids, self.pieces(ids), unknown, after_space)
 
     def text(self, *ids: int) -> str:
-        """With the leading space that SentencePiece drops when it decodes."""
-        raw = "".join(piece or "" for piece in self.tokenizer.convert_ids_to_tokens(list(ids)))
+        r"""With the leading space that SentencePiece drops when it decodes. Part of a character is its bytes: \xe5."""
+        pieces = [piece or "" for piece in self.tokenizer.convert_ids_to_tokens(list(ids))]
+        raw = "".join(pieces)
         if ids and not raw:
             return f"<row {ids[0]}>"
         decoded = self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+        if "\ufffd" in decoded:
+            decoded = _bytes_of(pieces).decode(errors="backslashreplace")
         spaces = len(raw) - len(raw.lstrip(SENTENCEPIECE_SPACE))
         return " " * spaces + decoded.lstrip(" " + SENTENCEPIECE_SPACE) if spaces else decoded
 
@@ -90,3 +98,13 @@ class Tokens:
                 "The tokenizer does not belong to these weights: save the right one beside them."
             )
         return ids
+
+
+def _bytes_of(pieces: list[str]) -> bytes:
+    raw, matches = "".join(pieces), [BYTE_PIECE.fullmatch(piece) for piece in pieces]
+    if not any(matches) and set(raw) <= BYTE_OF_LETTER.keys():
+        return bytes(BYTE_OF_LETTER[letter] for letter in raw)
+    return b"".join(
+        bytes.fromhex(match[1]) if match else piece.replace(SENTENCEPIECE_SPACE, " ").encode()
+        for piece, match in zip(pieces, matches, strict=True)
+    )

@@ -3,16 +3,16 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import INK
+from innerproduct.plotting import INK, WIDTH
 
-ANNOTATED = 7
+ANNOTATED = 4
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
-    figure = Figure(figsize=(4.4, 2.6), layout="constrained")
-    panels = figure.subplots(1, 2)
-    count = len(result["sentences"])
-    ticks = np.arange(0, count, 1 + count // 12)
+    figure, count = Figure(figsize=(WIDTH, 2.5)), len(result["sentences"])
+    margins = {"left": 0.06, "right": 0.99, "bottom": 0.16, "top": 0.9, "wspace": 0.16}
+    panels = figure.subplots(1, 2, gridspec_kw=margins)
+    ticks = np.arange(0, count, 1 + count // 9)
     for axes, key, title in zip(panels, ("closeness", "centred"), ("cosine", "cosine, mean removed"), strict=True):
         cosines = np.array(result[key], dtype=float)
         cells = axes.pcolormesh(cosines, cmap="RdBu", vmin=-1, vmax=1, rasterized=count > 20)
@@ -23,8 +23,8 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
         axes.spines[:].set_visible(False)
         for (row, column), cosine in np.ndenumerate(cosines if count <= ANNOTATED else []):
             colour = "white" if abs(cosine) > 0.6 else INK
-            text = f"{cosine:.2f}".replace("-", "−")
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=min(8, 34 / count))
+            text = f"{cosine:z.2f}".replace("-", "−")
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
     if count > ANNOTATED:
-        figure.colorbar(cells, ax=panels, shrink=0.7)
+        figure.colorbar(cells, ax=panels, shrink=0.7, ticks=(-1, 0, 1))
     return {"heatmap": figure}

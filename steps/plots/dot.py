@@ -3,13 +3,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import BLUE, GREY, RED, canvas
+from innerproduct.plotting import BLUE, GREY, RED, framed
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
     if result["dot_product"] is None:
         return {}
-    figure, axes = canvas(height=2.5)
+    figure, axes = framed(2.3, left=0.75, top=0.25, right=0.2)
     totals = np.array([0, *result["running_sum"]], dtype=float)
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.plot(totals, color=BLUE, linewidth=1.2)

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import BLUE, GREY, ORANGE, canvas, token_label
+from innerproduct.plotting import BLUE, ORANGE, framed, label_points, token_label
 
 LABELLED = 12
 
@@ -11,38 +11,31 @@ LABELLED = 12
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
     if result["baseline"]["std"] is None:
         return {}
-    return {"spelling": spelling(result), "random": random_pairs(result["baseline"])}
+    return {"spelling": spelling(result["pairs"]), "random": random_pairs(result["baseline"])}
 
 
-def spelling(result: dict[str, Any]) -> Figure:
-    figure, axes = canvas()
-    mean, std = result["baseline"]["mean"], result["baseline"]["std"]
-    axes.axhspan(mean - std, mean + std, color=GREY, alpha=0.25, linewidth=0, label="random tokens (mean ± 1 std)")
-    pairs = sorted((pair for pair in result["pairs"] if pair["closeness"] is not None), key=lambda p: p["closeness"])
-    axes.scatter([pair["spelling"] for pair in pairs], [pair["closeness"] for pair in pairs], s=22, color=BLUE)
-    widest = max([pair["spelling"] for pair in pairs] + [3])
-    lowest = min([pair["closeness"] for pair in pairs] + [mean - std, 0])
-    taken: list[tuple[float, float]] = []
-    for pair in pairs if len(pairs) <= LABELLED else []:
-        x, y = pair["spelling"], pair["closeness"]
-        # Lift a label clear of any neighbour below it.
-        height = max([y] + [other + 0.07 * (1 - lowest) for at, other in taken if abs(at - x) < 0.55 * widest])
-        taken.append((x, height))
-        text = f"{token_label(pair['a'], 12)} {token_label(pair['b'], 12)}"
-        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (0, 0.5)}
-        axes.annotate(text, (x, y), (x + 0.05 * widest, height), va="center", fontsize=8, arrowprops=line)
-    axes.set(xlabel="spelling score (letters equal in place)", ylabel="closeness (cosine)")
-    axes.set(xlim=(-0.06 * widest, 1.6 * widest), ylim=(lowest - 0.05, 1.08))
+def spelling(every: list[dict[str, Any]]) -> Figure:
+    figure, axes = framed(2.6, left=0.6)
+    pairs = [pair for pair in every if pair["closeness"] is not None]
+    across, up = ([pair[key] for pair in pairs] for key in ("spelling", "closeness"))
+    axes.scatter(across, up, s=22, color=BLUE)
+    widest = max([*across, 3])
+    axes.set(xlabel="spelling score (letters equal in place)", ylabel="closeness")
+    axes.set(xlim=(-0.06 * widest, 1.25 * widest), ylim=(min([*up, 0]) - 0.08, 1.05))
     axes.set_xticks(range(0, widest + 1, 1 + widest // 10))
-    axes.legend(loc="upper right", borderaxespad=0)
+    texts = [f"{token_label(pair['a'], 12)} {token_label(pair['b'], 12)}" for pair in pairs[: LABELLED + 1]]
+    if len(pairs) <= LABELLED:
+        label_points(axes, [(x, y, text, {}) for x, y, text in zip(across, up, texts, strict=True)])
     return figure
 
 
 def random_pairs(baseline: dict[str, Any]) -> Figure:
-    figure, axes = canvas(height=2.4)
-    axes.stairs(baseline["density"], np.linspace(-1, 1, 101), fill=True, color=BLUE, label="random tokens")
+    figure, axes = framed(2.2, left=0.6, right=0.2)
+    percents = 2 * np.array(baseline["density"])  # each bar is 0.02 wide
+    axes.stairs(percents, np.linspace(-1, 1, 101), fill=True, color=BLUE, label="random tokens")
     spread = baseline["std_if_isotropic"]
     axes.axvspan(-spread, spread, color=ORANGE, alpha=0.45, linewidth=0, label="±1/√d")
-    axes.set(xlabel="cosine", ylabel="density", xlim=(-1, 1))
+    axes.set(xlabel="cosine", ylabel="pairs (%)", xlim=(-1, 1), xticks=(-1, -0.5, 0, 0.5, 1))
+    axes.set_ylim(0, max(20, 1.05 * percents.max()))
     axes.legend(loc="upper left")
     return figure

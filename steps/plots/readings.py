@@ -3,12 +3,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import BLUE, GREEN, GREY, RED
+from innerproduct.plotting import BLUE, GREEN, GREY, RED, WIDTH
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
-    figure = Figure(figsize=(6.6, 2.9), layout="constrained")
-    plane, curve = figure.subplots(1, 2)
+    figure = Figure(figsize=(WIDTH, 4.4), layout="constrained")
+    plane, curve = figure.subplots(2, 1, height_ratios=(2, 1))
     x, w, length = np.array(result["x"]), np.array(result["w"]), result["length"]
     turn = np.linspace(0, 2 * np.pi, 73)
     shadow = w / length * result["projection"]

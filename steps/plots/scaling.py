@@ -7,7 +7,7 @@ from innerproduct.plotting import BLUE, RED, canvas
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
-    figure, axes = canvas(6.6, 2.2)
+    figure, axes = canvas(height=2.2)
     case = result["cases"][-1]
     places = np.arange(1, len(case["raw"]) + 1)
     axes.bar(places - 0.2, 100 * np.array(case["raw"]), 0.4, color=RED, label="scores as they are")

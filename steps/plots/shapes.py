@@ -13,7 +13,7 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
     attending = {name: result for name, result in results.items() if result["cases"][0]["attention_flops"]}
     if not attending:
         return {}
-    figure, axes = canvas(6.6, 3.3 + 0.18 * math.ceil(min(len(attending), IN_LEGEND) / 3))
+    figure, axes = canvas(height=2.7 + 0.19 * math.ceil(min(len(attending), IN_LEGEND) / 2))
     axes.axhline(50, color=GREY, linewidth=0.6)
     lengths = [case["tokens"] for result in attending.values() for case in result["cases"]]
     longest = max(*lengths, *(4 * (result["overtakes_at"] or 0) for result in attending.values()), 10)
@@ -29,8 +29,8 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
             fill = "none" if past else look["color"]
             axes.plot([x for x, _ in points], [y for _, y in points], **{**look, "linestyle": ""}, markerfacecolor=fill)
         if index < IN_LEGEND:
-            axes.plot([], [], **look, label=label(name, 22))
-    axes.set(xlabel="T (tokens)", ylabel="attention's share of the FLOPs (%)", xscale="log", ylim=(-2, 100))
+            axes.plot([], [], **look, label=label(name, 20))
+    axes.set(xlabel="T (tokens)", ylabel="share of the whole model (%)", xscale="log", ylim=(-2, 100))
     log_ticks(axes.xaxis)
-    figure.legend(loc="outside upper center", ncols=3, handlelength=3)
+    figure.legend(loc="outside upper center", ncols=2, handlelength=3)
     return {"attention-share": figure}

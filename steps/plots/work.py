@@ -9,7 +9,7 @@ ROLES = ["embedding table", "output layer", "attention", "other token mixing", "
 
 
 def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
-    figure, axes = canvas(6.6, 1.2 + 0.3 * len(results))
+    figure, axes = canvas(height=1.4 + 0.26 * len(results))
     sizes = [{entry["role"]: entry["parameters"] for entry in result["roles"]} for result in results.values()]
     shares = np.array([[100 * size.get(role, 0) / sum(size.values()) for role in ROLES] for size in sizes])
     columns = {**dict(zip(ROLES, shares.T, strict=True)), "all else": 100 - shares.sum(1)}
@@ -18,12 +18,10 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
         if share.max() > 0.05:
             look: dict[str, Any] = {"color": COLOURS[index], "edgecolor": "white", "linewidth": 0.6}
             bars = axes.barh(range(len(results)), share, left=left, label=role, **look)
-            notes = [f"{one:.0f}" if one >= 4 else "" for one in share]
-            axes.bar_label(
-                bars, notes, label_type="center", fontsize=8, color="white" if index in (0, 1, 2, 6) else INK
-            )
+            notes = [f"{one:.0f}" if one >= 7 else "" for one in share]
+            axes.bar_label(bars, notes, label_type="center", color="white" if index in (0, 1, 2, 6) else INK)
         left += share
-    axes.set_yticks(range(len(results)), [label(name) for name in results])
+    axes.set_yticks(range(len(results)), [label(name, 20) for name in results])
     axes.set(xlabel="share of the parameters (%)", xlim=(0, 100), ylim=(len(results) - 0.5, -0.5))
-    figure.legend(loc="outside upper center", ncols=4, handlelength=1, columnspacing=1.2)
+    figure.legend(loc="outside upper center", ncols=2, handlelength=1, columnspacing=1.2)
     return {"roles": figure}
