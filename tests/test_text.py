@@ -12,7 +12,7 @@ from pypdf import PdfReader
 
 from innerproduct.base.tables import to_csv
 from innerproduct.report import filters
-from innerproduct.report.html import _Writer
+from innerproduct.report.html import Writer
 from innerproduct.report.tree import Parser, text_of, walk
 from innerproduct.text import visible
 
@@ -53,7 +53,7 @@ def test_a_value_never_becomes_markup(text):
     nodes = parser.blocks(f"| a |\n|---|\n| {held} |\n\n{held}")
     assert {node["kind"] for node in walk(nodes)} == {"table", "row", "cell", "paragraph", "text"}
     assert text_of(nodes) == "a" + 2 * visible(text)
-    page = Page(_Writer([]).all(nodes[1:]))
+    page = Page(Writer([]).all(nodes[1:]))
     assert page.tags == ["p"] and page.text == visible(text) + "\n"
 
 

@@ -5,6 +5,7 @@ additionalProperties: false
 properties:
   title: {type: string, minLength: 1, maxLength: 200, default: The linear algebra inside a language model}
   author: {type: string, maxLength: 200, default: ""}
+  publish: {type: boolean, default: false}
   chapters:
     type: array
     minItems: 1

@@ -1,25 +1,21 @@
 """Fill the templates once, and draw the HTML and the PDF from the result."""
 
-import re
 import traceback
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import jinja2
-import yaml
 from markupsafe import Markup
 
-from innerproduct.base.errors import UserError, describe, suggest
+from innerproduct.base.errors import UserError, describe
 from innerproduct.base.paths import layered
-from innerproduct.config.schema import defaults, load_schema
 from innerproduct.config.steps import find_steps
 from innerproduct.report import filters
+from innerproduct.report.finishing import finish
 from innerproduct.report.helpers import Helpers
-from innerproduct.report.html import to_html
+from innerproduct.report.pages import to_html
 from innerproduct.report.pdf import to_pdf
-from innerproduct.report.tree import Node, Parser, text_of, walk
+from innerproduct.report.tree import Node
 from innerproduct.results.numbers import Numbers, failures
 from innerproduct.results.outcome import Folder
 
@@ -31,16 +27,17 @@ class _Environment(jinja2.Environment):
 
 
 def build_report(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> dict[str, bytes]:
+    """The files, by their names under results/."""
     try:
         nodes = _fill_templates(numbers, folders, settings)
-        _finish(nodes)
+        finish(nodes)
         # Typst compiles outside Python, so the two can be made at once.
         with ThreadPoolExecutor(1) as beside:
             pdf = beside.submit(to_pdf, nodes, settings)
-            files = {"report.html": to_html(nodes, numbers, settings).encode(), "report.pdf": pdf.result()}
+            files = {**to_html(nodes, numbers, settings), "report.pdf": pdf.result()}
     except jinja2.TemplateSyntaxError as error:
         raise UserError(f"{error.filename}, line {error.lineno}: {error.message}. Mend the template.") from None
-    except (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError) as error:
+    except (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
         frames = [one for one in traceback.extract_tb(error.__traceback__) if one.filename.endswith((".md", ".html"))]
         if not frames:
             raise
@@ -51,11 +48,9 @@ def build_report(numbers: Numbers, folders: dict[str, Folder], settings: dict[st
 
 
 def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> list[Node]:
-    parser = Parser()
-
     @jinja2.pass_context  # or Jinja would put constants through it while compiling
     def swap_for_placeholder(_: Any, value: Any) -> Markup:
-        return value if isinstance(value, Markup) else parser.hold(filters.as_node(value))
+        return value if isinstance(value, Markup) else helpers.parser.hold(filters.as_node(value))
 
     environment = _Environment(
         loader=jinja2.FileSystemLoader(layered("templates"), encoding="utf-8-sig"),
@@ -66,12 +61,12 @@ def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    helpers = Helpers(environment, parser, numbers, folders, find_steps())
+    helpers = Helpers(environment, numbers, find_steps(), settings["publish"], folders)
 
     def called(helper: Any) -> Any:
         # What a `call` block gives is printed as it is, without `finalize`.
         return lambda *args, **named: (
-            parser.hold(helper(*args, **named)) if "caller" in named else helper(*args, **named)
+            helpers.parser.hold(helper(*args, **named)) if "caller" in named else helper(*args, **named)
         )
 
     environment.filters |= {**filters.FILTERS, "names": helpers.names}
@@ -80,41 +75,10 @@ def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict
         "numbers": numbers,
         "models": helpers.models,
         "inputs": numbers["inputs"],
-        "lesson_inputs": defaults(load_schema("config"))["inputs"],
+        "lesson_inputs": helpers.default_inputs,
         "report": settings,
         "steps": list(helpers.steps),
         "failures": failures(numbers),
         "plot_failures": {name: one.plot_failure for name, one in helpers.folders.items() if one.plot_failure},
     }
-    return parser.blocks(environment.get_template("report.md").render())
-
-
-def _finish(nodes: list[Node]) -> None:
-    """Number what is numbered, and give each term its definition."""
-    definitions: dict[str, str] = {}
-    for file in (folder / "glossary.yaml" for folder in reversed(layered("templates"))):
-        definitions |= _read_glossary(file) if file.is_file() else {}
-    by_lower = {name.lower(): meaning for name, meaning in definitions.items()}
-    counts = Counter[str]()
-    for node in walk(nodes):
-        if node["kind"] == "heading":
-            slug = re.sub("[^a-z0-9]+", "-", text_of(node["children"]).lower()).strip("-") or "section"
-            counts[f"#{slug}"] += 1
-            node["id"] = slug if counts[f"#{slug}"] == 1 else f"{slug}--{counts[f'#{slug}']}"
-        elif node["kind"] in ("figure", "panels") and node["title"]:
-            counts["figure"] += 1
-            node["number"] = counts["figure"]
-        elif node["kind"] == "glossary":
-            node["terms"] = sorted(definitions.items(), key=lambda item: item[0].lower())
-        elif node["kind"] == "term":
-            if node["name"].lower() not in by_lower:
-                hint = suggest(node["name"], definitions)
-                raise UserError(f"a template uses the term {node['name']!r}, which glossary.yaml lacks. {hint}")
-            node["definition"] = by_lower[node["name"].lower()]
-
-
-def _read_glossary(file: Path) -> dict[str, str]:
-    try:
-        return {term: str(meaning) for term, meaning in yaml.load(file.read_bytes(), yaml.BaseLoader).items()}
-    except (yaml.YAMLError, AttributeError):
-        raise UserError(f"{file} must hold lines of the form `term: definition`. Mend the file.") from None
+    return helpers.parser.blocks(environment.get_template("report.md").render())

@@ -91,6 +91,11 @@ def quoted(text: str, most: int = 200) -> Node:
     return joined(["“", Node("quoted", text=shortened(visible(text), most)), "”"], "")
 
 
+def tag(text: str) -> Node:
+    """A small label to search by, which the PDF leaves out."""
+    return Node("tag", text=visible(text))
+
+
 def joined(items: Iterable[Any], separator: str = ", ", last: str | None = None) -> Node:
     nodes, parts = [as_node(item) for item in items], []
     for index, node in enumerate(nodes):
@@ -133,6 +138,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
         code,
         shape,
         quoted,
+        tag,
         joined,
         together,
         listed,

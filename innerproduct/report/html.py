@@ -1,45 +1,26 @@
-"""The tree as one HTML file that needs nothing else."""
+"""The tree as HTML."""
 
 import base64
 import re
 from html import escape
-from typing import Any
 from urllib.parse import quote
 
-import jinja2
 from jinja2.utils import htmlsafe_json_dumps
-from markupsafe import Markup
 
-from innerproduct.base.paths import layered
 from innerproduct.report.formulas import to_mathml
-from innerproduct.report.tree import Node, text_of, walk
-from innerproduct.results.numbers import Numbers
-from innerproduct.sources.source import MEASURED
+from innerproduct.report.tree import Node, walk
 from innerproduct.text import visible
 
 TAGS = {"paragraph": "p", "caption": "p", "strong": "strong", "em": "em", "item": "li", "quote": "blockquote"}
-TEXT_TAGS = {"token": 'bdi class="token"', "shape": 'code class="shape"', "quoted": "bdi"}
+TEXT_TAGS = {"token": 'bdi class="token"', "shape": 'code class="shape"', "quoted": "bdi", "tag": 'small class="tag"'}
 # Past this many bytes in all, a table is linked beside the report instead of being held in it.
 EMBEDDED_CSV_BYTES = 4_000_000
-PIXELS_PER_POINT = 1.5
+PIXELS_PER_POINT = 1.6
+LEGIBLE_PIXELS = 10  # a figure scrolls sideways before its text gets smaller than this
 CODE_PIECE = re.compile(r".{12,31}?[./\]]|.{1,32}", re.DOTALL)
 
 
-def to_html(nodes: list[Node], numbers: Numbers, settings: dict[str, Any]) -> str:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(layered("templates")), autoescape=True)
-    statuses = [model["status"] for model in numbers["models"].values()]
-    headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
-    return environment.get_template("html/page.html").render(
-        title=visible(settings["title"]),
-        author=visible(settings["author"]),
-        body=Markup(_Writer(nodes).all(nodes)),
-        contents=[{"id": node["id"], "level": node["level"], "text": text_of(node["children"])} for node in headings],
-        models=list(numbers["models"]),
-        chosen=statuses.index(MEASURED) if MEASURED in statuses else 0,
-    )
-
-
-class _Writer:
+class Writer:
     """A method for each kind of node."""
 
     def __init__(self, nodes: list[Node]) -> None:
@@ -59,7 +40,7 @@ class _Writer:
             return f"<code>{'<wbr>'.join(map(escape, CODE_PIECE.findall(node['text'])))}</code>"
         if kind in TEXT_TAGS:
             return f"<{TEXT_TAGS[kind]}>{escape(node['text'])}</{TEXT_TAGS[kind].split()[0]}>"
-        return self.all(node["children"]) if kind in ("span", "blocks") else getattr(self, f"_{kind}")(node)
+        return self.all(node["children"]) if kind in ("span", "blocks", "screen") else getattr(self, f"_{kind}")(node)
 
     def _text(self, node: Node) -> str:
         return escape(node["text"], quote=False)
@@ -87,7 +68,8 @@ class _Writer:
         return f"<{tag}>{self.all(node['children'])}</{tag}>\n"
 
     def _listing(self, node: Node) -> str:
-        return f'<pre tabindex="0"><code>{escape(node["text"].rstrip())}</code></pre>\n'
+        look = ' class="output"' if node.get("output") else ""
+        return f'<pre tabindex="0"{look}><code>{escape(node["text"].rstrip())}</code></pre>\n'
 
     def _table(self, node: Node) -> str:
         def row(cells: list[Node], tag: str) -> str:
@@ -106,8 +88,11 @@ class _Writer:
     def _image(self, node: Node) -> str:
         sizes = re.findall(r'(?:width|height)="([\d.]+)pt"', node["svg"][:400])
         width, height = (round(float(size) * PIXELS_PER_POINT) for size in sizes)
+        smallest = min(map(float, re.findall(r"font-size: ([\d.]+)px", node["svg"])), default=LEGIBLE_PIXELS)
+        least = min(width, round(float(sizes[0]) * LEGIBLE_PIXELS / smallest))
+        size = f'width="{width}" height="{height}" style="--least: {least}px"'
         address = _data_address("image/svg+xml", node["svg"])
-        return f'<img src="{address}" alt="{escape(visible(node["alt"]))}" width="{width}" height="{height}">'
+        return f'<div class="picture"><img src="{address}" alt="{escape(visible(node["alt"]))}" {size}></div>'
 
     def _figure(self, node: Node) -> str:
         caption = (
@@ -117,7 +102,11 @@ class _Writer:
         )
         return f"<figure>{self.all(node['children'])}{caption}</figure>\n"
 
-    _panels = _figure
+    def _panels(self, node: Node) -> str:
+        return f'<div class="follows">{self.all(node["children"])}</div>\n' if "follows" in node else self._figure(node)
+
+    def _searchable(self, node: Node) -> str:
+        return f'<div class="searchable" data-label="{escape(node["label"])}">{self.all(node["children"])}</div>\n'
 
     def _panel(self, node: Node) -> str:
         absent = f'<p class="absent">Not shown for this model: {escape(visible(node["absent"] or ""))}.</p>'

@@ -10,7 +10,7 @@ import typst
 from innerproduct.base import fonts
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import layered
-from innerproduct.report.tree import Node
+from innerproduct.report.tree import Node, walk
 from innerproduct.text import visible
 
 # Where a long run without spaces may break: after punctuation, or else every few characters.
@@ -23,11 +23,12 @@ TIMESTAMP = 0
 def to_pdf(nodes: list[Node], settings: dict[str, Any]) -> bytes:
     own = settings.get("fonts")
     drawable = fonts.drawable(own)
-    document = {
+    document: dict[str, Any] = {
         "title": visible(settings["title"], drawable),
         "author": visible(settings["author"], drawable),
-        "nodes": [_printable(node, drawable) for node in nodes],
+        "nodes": _printable_all(nodes, drawable),
     }
+    document["anchors"] = [f"#{node['id']}" for node in walk(document["nodes"]) if node["kind"] == "heading"]
     template = next(file for folder in layered("templates") if (file := folder / "pdf" / "report.typ").is_file())
     try:
         pdf = typst.compile(
@@ -43,11 +44,17 @@ def to_pdf(nodes: list[Node], settings: dict[str, Any]) -> bytes:
     return pdf
 
 
+def _printable_all(nodes: list[Node], drawable: Container[int]) -> list[dict[str, Any]]:
+    return [_printable(node, drawable) for node in nodes if node["kind"] not in ("screen", "tag")]
+
+
 def _printable(node: Node, drawable: Container[int]) -> dict[str, Any]:
     """Without what only the HTML needs, and with [U+XXXX] for each character that no font has."""
     kept = {key: value for key, value in node.items() if key != "data"}
+    if "follows" in node:
+        kept["children"] = [node["children"][node["follows"]]]
     for key in kept.keys() & {"children", "title"}:
-        kept[key] = [_printable(child, drawable) for child in node[key]]
+        kept[key] = _printable_all(kept[key], drawable)
     if node["kind"] in ("text", "code", "token", "quoted", "panel"):
         kept["pieces"] = _pieces(visible(node["text"], drawable))
     for key in kept.keys() & {"text", "svg"}:

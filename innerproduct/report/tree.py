@@ -17,7 +17,10 @@ from innerproduct.base.errors import UserError
 
 PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
 CAPTION = "Table: "
-BLOCKS = {"figure", "panels", "note", "details", "moving", "tally", "listing", "evidence", "glossary", "blocks"}
+BLOCKS = {
+    *("figure", "panels", "note", "details", "moving", "tally", "listing", "evidence", "glossary", "blocks"),
+    *("screen", "searchable"),
+}
 SIMPLE = {"strong": "strong", "em": "em", "list_item": "item", "blockquote": "quote", "inline": "span"}
 ALIGNMENTS = {"text-align:right": "right", "text-align:center": "center"}
 

@@ -3,19 +3,43 @@ const root = document.documentElement;
 root.classList.add("scripted");
 document.querySelector(".settings").hidden = false;
 
-function showChosenModel() {
-  // Panels differ in height, so hold on to what the reader is looking at.
-  const anchor = [...document.querySelectorAll("main > *")].find((one) => one.getBoundingClientRect().top >= 0);
-  const before = anchor?.getBoundingClientRect().top;
-  for (const panel of document.querySelectorAll(".panel")) panel.hidden = panel.dataset.model !== switcher.value;
-  if (anchor && scrollY) scrollBy(0, anchor.getBoundingClientRect().top - before);
+// The reader's choices live in the address, so that they survive Back, a reload, and being sent to someone else.
+const choices = new URLSearchParams(location.search);
+function remember() {
+  const address = new URL(location);
+  address.search = choices;
+  try {
+    history.replaceState(history.state, "", address);
+  } catch {
+    // A sandboxed frame has no address of its own.
+  }
 }
-switcher.addEventListener("change", showChosenModel);
-showChosenModel();
+const firstChoice = switcher.querySelector("[selected]");
+function recall() {
+  switcher.value = ([...switcher.options].find((option) => option.text === choices.get("model")) ?? firstChoice).value;
+  if (["light", "dark"].includes(choices.get("theme"))) root.dataset.theme = choices.get("theme");
+  for (const panel of document.querySelectorAll(".panel")) panel.hidden = panel.dataset.model !== switcher.value;
+}
+switcher.setAttribute("autocomplete", "off"); // or the browser puts back a choice without telling the page
+recall();
+addEventListener("pageshow", recall);
+addEventListener("popstate", remember);
+
+switcher.addEventListener("change", () => {
+  // Panels differ in height, so hold on to what the reader is looking at.
+  const anchor = [...document.querySelectorAll("main > *")].find((one) => one.getBoundingClientRect().bottom > 60);
+  const before = anchor?.getBoundingClientRect().top;
+  choices.set("model", switcher.selectedOptions[0].text);
+  remember();
+  recall();
+  if (anchor && scrollY) scrollBy(0, anchor.getBoundingClientRect().top - before);
+});
 
 document.getElementById("theme").addEventListener("click", () => {
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = dark ? "light" : "dark";
+  choices.set("theme", dark ? "light" : "dark");
+  remember();
+  recall();
 });
 
 const contents = document.getElementById("contents");
@@ -46,9 +70,4 @@ for (const term of document.querySelectorAll("dfn")) {
   term.addEventListener("keydown", (event) => event.key === "Escape" && term.blur());
 }
 
-for (const holder of document.querySelectorAll(".moving")) {
-  const draw = figures[holder.dataset.figure];
-  if (!draw) continue;
-  holder.prepend(make("div", { class: "live" }, ...draw(JSON.parse(holder.querySelector("script").textContent))));
-  holder.classList.add("is-live");
-}
+{% include "html/moving.js" %}

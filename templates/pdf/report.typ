@@ -3,7 +3,7 @@
 #let sans = "DejaVu Sans"
 #let mono = ("DejaVu Sans Mono", sans)
 #let (grey, hairline, wash) = (luma(95), 0.4pt + luma(195), luma(244))
-#let roles = (finding: rgb("#0072B2"), wrong: rgb("#D55E00"), failure: rgb("#D55E00"), alert: rgb("#E69F00"))
+#let roles = (finding: rgb("#0072B2"), wrong: rgb("#D55E00"), failure: rgb("#D55E00"), alert: rgb("#E69F00"), guess: rgb("#009E73"))
 
 #set document(title: report.title, author: if report.author == "" { () } else { report.author }, date: none)
 #set page(paper: "a4", margin: (x: 2.2cm, y: 2.2cm))
@@ -40,15 +40,18 @@
   else if kind == "em" or kind == "term" { emph(draw(node.children)) }
   else if kind == "link" {
     let body = draw(node.children)
-    if node.address.starts-with("#") { body } else { link(node.address, text(fill: roles.finding, body)) }
+    if node.address in report.anchors { link(label(node.address.slice(1)), body) }
+    else if node.address.starts-with("#") { body }
+    else { link(node.address, text(fill: roles.finding, body)) }
   }
   else if kind == "math" { math.equation(block: node.block, eval(node.text, mode: "math").body) }
-  else if kind == "heading" { heading(level: node.level, numbering: if node.level < 3 { "1.1" }, draw(node.children)) }
+  else if kind == "heading" [#heading(level: node.level, numbering: if node.level < 3 { "1.1" }, draw(node.children))#label(node.id)]
   else if kind == "list" { (if node.ordered { enum } else { list })(..node.children.map(item => draw(item.children))) }
   else if kind == "listing" {
-    show raw: set text(size: 6.3pt)
+    show raw: set text(size: 7.5pt)
     let short = node.text.split("\n").len() < 25
-    block(width: 100%, fill: wash, inset: 6pt, breakable: not short, raw(node.text.trim(), lang: "python", block: true))
+    let (look, lang) = if "output" in node { ((stroke: hairline, above: 0pt), none) } else { ((fill: wash), "python") }
+    block(width: 100%, inset: 6pt, breakable: not short, ..look, raw(node.text.trim(), lang: lang, block: true))
   }
   else if kind == "table" {
     let (head, ..rows) = node.children.map(row => row.children.map(cell => [#draw(cell.children)]))
@@ -57,7 +60,7 @@
     block(breakable: rows.len() > 12, table(
       columns: head.len(),
       align: node.align.map(side => (left: left, right: right, center: center).at(side)),
-      inset: (x: 4pt, y: 3.6pt),
+      inset: (x: 4pt, y: if rows.len() > 24 { 2.6pt } else { 3.6pt }),
       stroke: (_, y) => (bottom: if y == 0 { 0.6pt + grey } else { hairline }),
       table.header(..head.map(strong)),
       ..rows.flatten(),

@@ -6,7 +6,7 @@ figures.readings = (data) => {
   let frame;
 
   const plane = make("svg", { viewBox: "-3.2 -3.2 6.4 6.4", role: "img", "aria-label": "The arrows x and w, and the shadow of x on w" });
-  plane.style.cssText = "max-width: 21rem; touch-action: pan-y; cursor: grab";
+  plane.style.cssText = "max-width: min(21rem, 70vw); touch-action: none; cursor: grab"; // leaves a margin to scroll by
   const readout = make("div", { class: "readout" });
   const angleControl = make("input", { type: "range", min: 0, max: 359, oninput: () => set(angleControl.value * Math.PI / 180, length) });
   const lengthControl = make("input", { type: "range", min: 0.2, max: 3, step: 0.1, oninput: () => set(angle, Number(lengthControl.value)) });
@@ -34,6 +34,8 @@ figures.readings = (data) => {
       line([0, 0], shadow, "var(--green)", 0.16, { opacity: 0.45 }),
       line(x, shadow, "var(--grey)", 0.02, { "stroke-dasharray": 0.07 }),
       ...arrow(x, "var(--blue)", "x"), ...arrow(w, "var(--red)", "w"));
+    // A touch that began on a line would end when the line is redrawn.
+    for (const part of plane.children) part.style.pointerEvents = "none";
     const reading = (name, working, result) => make("p", {}, make("b", {}, name), make("br", {}), `${working} = `, make("b", { class: "result" }, fixed(result, 3)));
     readout.replaceChildren(
       reading("Sum of products", `${x[0]} × ${fixed(w[0], 4)} + ${x[1]} × ${fixed(w[1], 4)}`, dot(x, w)),

@@ -3,10 +3,7 @@ figures.shapes = (models) => {
   const [batches, lengths] = ["batch", "tokens"].map((key) => [...new Set(cases.map((one) => one[key]))]);
   let step = 0;
 
-  const model = choice(models.map((one) => one.name), () => {
-    switcher.value = model.value;
-    switcher.dispatchEvent(new Event("change"));
-  });
+  const model = choice(models.map((one) => one.name), () => go(0));
   const batch = choice(batches.map(String), () => go(step));
   const length = choice(lengths.map(String), () => go(step));
   batch.value = Math.max(batches.indexOf(1), 0);
@@ -35,12 +32,13 @@ figures.shapes = (models) => {
     const { block, operation } = steps[step];
     const largest = Math.max(...block.operations.map((one) => one.flops));
     const heads = ["Operation", "In", "Weight or other factor", "Out", "FLOPs", ""];
-    table.replaceChildren(make("tr", {}, ...heads.map((head) => make("th", {}, head))), ...block.operations.map((one) =>
+    const head = make("thead", {}, make("tr", {}, ...heads.map((text) => make("th", {}, text))));
+    table.replaceChildren(head, make("tbody", {}, ...block.operations.map((one) =>
       make("tr", { class: one === operation ? "lit" : "" },
         make("td", {}, one.name),
         ...[one.input, one.operand, one.output].map((sizes) => make("td", {}, make("code", { class: "shape" }, shape(sizes)))),
         make("td", { class: "right" }, scaled(one.flops, "")),
-        make("td", { style: "min-width: 4rem" }, make("div", { class: `bar ${one.kind}`, style: `width: ${100 * one.flops / largest}%` })))));
+        make("td", { style: "min-width: 4rem" }, make("div", { class: `bar ${one.kind}`, style: `width: ${100 * one.flops / largest}%` }))))));
 
     const { attention } = block;
     const about = {
@@ -54,7 +52,8 @@ figures.shapes = (models) => {
     readout.replaceChildren(make("b", {}, `Step ${step + 1} of ${steps.length}, ${block.kind} block (×${block.count}): ${operation.name}. `),
       `${about[operation.kind]} ${operation.flops === null ? "" : `${operation.flops.toLocaleString("en")} FLOPs.`}`);
     totals.textContent = `This block: weights ${scaled(block.weight_flops, "FLOP")}, attention ${scaled(block.attention_flops, "FLOP")} `
-      + `(${percent(block.attention_share)}).${shown.past_context ? " This length is past the model's context." : ""}`;
+      + `(${percent(block.attention_share)}). In the whole model, with its output layer, attention is ${percent(shown.attention_share)}.`
+      + `${shown.past_context ? " This length is past the model's context." : ""}`;
   }
 
   const follow = () => { model.value = switcher.value; go(0); };
