@@ -8,6 +8,7 @@ from innerproduct.probe.closeness import unit
 from innerproduct.probe.model import Model
 from innerproduct.probe.senses import senses_of, separation
 from innerproduct.step import DoesNotApply, Result
+from innerproduct.text import shortened
 
 STANDARD = ["senses"]
 
@@ -41,10 +42,11 @@ def measure(model: Model, sentences: list[str], senses: list[str] | None = None)
         "separation": separation(closeness, senses),
         "centred_separation": separation(centred, senses),
     }
+    short = [shortened(sentence, 80) for sentence in sentences]  # each stands in many rows
     table = [
-        {"a": a, "b": b, "closeness": closeness[i, j], "centred": centred[i, j]}
-        for i, a in enumerate(sentences)
-        for j, b in enumerate(sentences[:i])
+        {"a": a, "b": b, "closeness": closeness[i, j], "centred": centred[i, j], "a_number": i + 1, "b_number": j + 1}
+        for i, a in enumerate(short)
+        for j, b in enumerate(short[:i])
     ]
     return Result(numbers, {"closeness": table})
 

@@ -31,6 +31,7 @@ output layer: The last matrix of a model. It has a row for each token, and gives
 parameters: The numbers that training sets and a checkpoint stores.
 perplexity: How many equally likely tokens a model is choosing among, on average, as it reads a text. Lower is better.
 projection: A matrix applied to a vector to give a new vector, often of another size.
+quantisation: Storing each weight as a code of a few bits. A run of weights along a row shares one scale, and a weight is read back, or dequantised, from its code and that scale.
 query: The vector with which a token, in one head, asks what to look at.
 rank: Where a token comes when all are sorted, by score or by closeness to some word. Rank 1 is the first.
 residual stream: The running vector for one token. It starts as the embedding, and each block adds to it.

@@ -84,6 +84,9 @@ rows.y_shape: shape of the widening matrix's output
 rows.equal: whether its output is the matrix product
 rows.shown[].model: its output {0}, for the last token
 rows.rows_matching: outputs that equal their own dot product
+storage.bits_per_weight: the bits stored for each weight
+storage.format: how the weights are stored
+storage.bytes: the stored size in bytes
 project.matrices: matrices in one pass
 project.matching: matrices that give their own product
 project.with_bias: matrices that add a bias
