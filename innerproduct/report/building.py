@@ -57,6 +57,7 @@ def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict
         autoescape=True,  # marks what macros return as the template's own text
         finalize=swap_for_placeholder,
         undefined=jinja2.StrictUndefined,
+        optimized=False,  # each template runs once, so folding its constants costs more than it saves
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

@@ -5,7 +5,9 @@ has been parsed. So data is never markup.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import count
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -47,6 +49,8 @@ class Parser:
         self._held: list[Node] = []
         self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
         self._markdown.use(dollarmath_plugin, allow_space=False, allow_digits=False)  # "$5 or $10" is text
+        self._values: list[Node] = []  # those of the text that is being converted
+        self._tree = cache(lambda parse, text: SyntaxTreeNode(parse(text)))
 
     def hold(self, node: Node) -> Markup:
         self._held.append(node)
@@ -55,14 +59,19 @@ class Parser:
 
     def blocks(self, source: str) -> list[Node]:
         nodes: list[Node] = []
-        for node in self._convert_all(SyntaxTreeNode(self._markdown.parse(str(source)))):
+        for node in self._read(self._markdown.parse, str(source)):
             if node["kind"] == "table" and nodes and nodes[-1]["kind"] == "caption":
                 node["title"] = nodes.pop()["children"]
             nodes += node["children"] if node["kind"] == "blocks" else [node]
         return nodes
 
     def inline(self, source: str) -> list[Node]:
-        return self._convert_all(SyntaxTreeNode(self._markdown.parseInline(" ".join(str(source).split()))))
+        return self._read(self._markdown.parseInline, " ".join(str(source).split()))
+
+    def _read(self, parse: Callable[[str], Any], source: str) -> list[Node]:
+        """With its placeholders numbered afresh, a passage is the same text for most models, and is parsed once."""
+        self._values, places = [self._held[int(number)] for number in PLACEHOLDER.findall(source)], count()
+        return self._convert_all(self._tree(parse, PLACEHOLDER.sub(lambda _: f"\ue000{next(places)}\ue001", source)))
 
     def _convert_all(self, parent: SyntaxTreeNode) -> list[Node]:
         nodes = [node for child in parent.children for node in self._convert(child)]
@@ -72,11 +81,11 @@ class Parser:
         kind = source.type
         if kind == "text":
             pieces = PLACEHOLDER.split(source.content)
-            return [self._held[int(p)] if i % 2 else Node("text", text=p) for i, p in enumerate(pieces) if p]
+            return [self._values[int(p)] if i % 2 else Node("text", text=p) for i, p in enumerate(pieces) if p]
         if kind in ("softbreak", "hardbreak"):
             return [Node("text", text=" ")]
         if kind in ("code_inline", "fence", "code_block"):
-            text = PLACEHOLDER.sub(lambda found: text_of([self._held[int(found[1])]]), source.content)
+            text = PLACEHOLDER.sub(lambda found: text_of([self._values[int(found[1])]]), source.content)
             return [Node("code" if kind == "code_inline" else "listing", text=text)]
         if kind.startswith("math_"):
             if PLACEHOLDER.search(source.content):

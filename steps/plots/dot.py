@@ -16,5 +16,6 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
     ending = f"dot product: {totals[-1]:,.2f}".replace("-", "−")
     axes.plot(len(totals) - 1, totals[-1], "o", color=RED)
     axes.set(xlabel="products added so far", ylabel="running sum")
-    axes.set_title(ending, loc="right", color=RED)
+    axes.set_title(ending, loc="right", color=RED, y=1)
+    axes.locator_params(nbins=4)
     return {"running-sum": figure}

@@ -7,7 +7,8 @@ from innerproduct.plotting import BLUE, GREY, RED, WIDTH
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
-    figure = Figure(figsize=(WIDTH, 3.5), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 3.5))
+    figure.subplots_adjust(left=0, right=1, bottom=0.01, top=0.93, hspace=0.18)
     rows, x = result["rows"], result["x"]
     width = len(x)
     titles = ("by rows: one dot product for each output", "by columns: each input weights a column")
@@ -26,6 +27,7 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
             axes.text(column + 0.5, row + 0.5, f"{round(value, 2):g}".replace("-", "−"), ha="center", va="center")
         for name, place in {"x": (-0.4, -0.9), "W": (-0.4, len(rows) / 2), "y": (width + 1.1, -0.4)}.items():
             axes.text(*place, name, ha="center", va="center", weight="bold")
-        axes.set(title=title, xlim=(-0.8, width + 1.7), ylim=(len(rows) + 0.1, -1.5))
+        axes.set_title(title, y=1)
+        axes.set(xlim=(-0.8, width + 1.7), ylim=(len(rows) + 0.1, -1.5))
         axes.axis("off")
     return {"two-ways": figure}

@@ -7,7 +7,8 @@ from innerproduct.plotting import BLUE, GREEN, GREY, RED, WIDTH
 
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
-    figure = Figure(figsize=(WIDTH, 4.4), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 4.4))
+    figure.subplots_adjust(left=0.14, right=0.98, bottom=0.11, top=0.98, hspace=0.35)
     plane, curve = figure.subplots(2, 1, height_ratios=(2, 1))
     x, w, length = np.array(result["x"]), np.array(result["w"]), result["length"]
     turn = np.linspace(0, 2 * np.pi, 73)
@@ -22,6 +23,7 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
         )
         plane.text(tip[0] - 0.2, tip[1] + lift, name, color=colour, weight="bold")
     plane.set(aspect="equal", xlim=(-1.8, 3), ylim=(-1.7, 2.1), xlabel="first number", ylabel="second number")
+    plane.set(xticks=range(-1, 4), yticks=range(-1, 3))
     plane.legend(loc="upper left", borderaxespad=0)
 
     curve.axhline(0, color=GREY, linewidth=0.6)

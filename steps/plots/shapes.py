@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import GREY, canvas, label, log_ticks, series
+from innerproduct.plotting import GREY, framed, label, log_ticks, series
 
 IN_LEGEND = 16
 
@@ -13,7 +13,8 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
     attending = {name: result for name, result in results.items() if result["cases"][0]["attention_flops"]}
     if not attending:
         return {}
-    figure, axes = canvas(height=2.7 + 0.19 * math.ceil(min(len(attending), IN_LEGEND) / 2))
+    legend = 0.2 + 0.19 * math.ceil(min(len(attending), IN_LEGEND) / 2)
+    figure, axes = framed(2.5 + legend, left=0.6, top=legend, right=0.3)
     axes.axhline(50, color=GREY, linewidth=0.6)
     lengths = [case["tokens"] for result in attending.values() for case in result["cases"]]
     longest = max(*lengths, *(4 * (result["overtakes_at"] or 0) for result in attending.values()), 10)
@@ -32,5 +33,6 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
             axes.plot([], [], **look, label=label(name, 20))
     axes.set(xlabel="T (tokens)", ylabel="share of the whole model (%)", xscale="log", ylim=(-2, 100))
     log_ticks(axes.xaxis)
-    figure.legend(loc="outside upper center", ncols=2, handlelength=3)
+    axes.minorticks_off()
+    figure.legend(loc="upper center", ncols=2, handlelength=3)
     return {"attention-share": figure}

@@ -3,13 +3,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import COLOURS, INK, canvas, label
+from innerproduct.plotting import COLOURS, INK, framed, label
 
 ROLES = ["embedding table", "output layer", "attention", "other token mixing", "feed-forward", "experts"]
 
 
 def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
-    figure, axes = canvas(height=1.4 + 0.26 * len(results))
+    names = [label(name, 20) for name in results]
+    figure, axes = framed(1.35 + 0.26 * len(names), left=0.25 + 0.08 * max(map(len, names)), top=0.9, right=0.2)
     sizes = [{entry["role"]: entry["parameters"] for entry in result["roles"]} for result in results.values()]
     shares = np.array([[100 * size.get(role, 0) / sum(size.values()) for role in ROLES] for size in sizes])
     columns = {**dict(zip(ROLES, shares.T, strict=True)), "all else": 100 - shares.sum(1)}
@@ -21,7 +22,7 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
             notes = [f"{one:.0f}" if one >= 7 else "" for one in share]
             axes.bar_label(bars, notes, label_type="center", color="white" if index in (0, 1, 2, 6) else INK)
         left += share
-    axes.set_yticks(range(len(results)), [label(name, 20) for name in results])
+    axes.set_yticks(range(len(results)), names)
     axes.set(xlabel="share of the parameters (%)", xlim=(0, 100), ylim=(len(results) - 0.5, -0.5))
-    figure.legend(loc="outside upper center", ncols=2, handlelength=1, columnspacing=1.2)
+    figure.legend(loc="upper center", ncols=2, handlelength=1, columnspacing=1.2)
     return {"roles": figure}
