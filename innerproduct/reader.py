@@ -19,10 +19,11 @@ def load_for_reader() -> tuple[Any, Any]:
         source = _choose(config, os.environ.get("INNERPRODUCT_MODEL"))
         from innerproduct.probe.loading import load  # slow, so only once the choice is known to be good
 
-        model = load(source, choose_device(config.device, remember=False))
+        model = load(source, choose_device(config.device, remember=False), config.memory)
     except UserError as error:
         raise SystemExit(f"Error: {error}") from None
     origin = f"{source.repo} at {source.commit}" if source.commit else source.folder
+    origin += f", {source.files[0]}" if source.gguf else ""
     print(f"Loaded {source.name}: {origin}, {dtype_name(model.dtype)}", file=sys.stderr)
     return model.tokenizer, model.module
 
@@ -31,7 +32,7 @@ def _choose(config: Settings, wanted: str | None) -> Source:
     names = [entry.name for entry in config.models]
     if wanted and wanted not in names:
         raise UserError(f"INNERPRODUCT_MODEL is {wanted!r}, which is not in the config. {suggest(wanted, names)}")
-    resolver = Resolver(config.inputs)
+    resolver = Resolver(config.inputs, memory=config.memory)
     for entry in config.models:
         if entry.weights and (entry.repo or entry.path) and entry.name == (wanted or entry.name):
             [source] = resolver.resolve([replace(entry, optional=True, architecture=None)])

@@ -1,6 +1,8 @@
-"""Which weights were loaded, and whether any is not a usable number."""
+"""Which weights were loaded, whether any is not a usable number, and what else is odd about their files."""
 
+from innerproduct.base.terminal import say
 from innerproduct.probe.model import Model
+from innerproduct.probe.oddities import oddities
 from innerproduct.step import Result
 from innerproduct.text import dtype_name
 
@@ -10,6 +12,9 @@ def measure(model: Model) -> Result:
     counts = {name: int((~tensor.isfinite()).sum()) for name, tensor in suspects.items()}
     not_finite = [{"tensor": name, "values": count} for name, count in counts.items() if count]
     zero_rows = ((model.row_lengths == 0).cpu() & model.tokens.in_use).nonzero()[:, 0].tolist()
+    found = oddities(model)
+    for oddity in found:
+        say(f"{model.source.name}: {oddity}")
     numbers = {
         "class": type(model.module).__name__,
         "dtype": dtype_name(model.dtype),
@@ -17,6 +22,7 @@ def measure(model: Model) -> Result:
         "not_finite": not_finite,
         "zero_rows": len(zero_rows),
         "zero_row_tokens": model.tokens.pieces(zero_rows[:5]),
+        "notes": [*model.source.notes, *found],
     }
     files = [{"file": name, "sha256": digest} for name, digest in model.provenance["weight_hashes"].items()]
     return Result(numbers, {"files": files})

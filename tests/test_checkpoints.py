@@ -6,34 +6,25 @@ import shutil
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from innerproduct.base.errors import UserError
-from innerproduct.sources import fit
+from innerproduct.base.paths import ARCHITECTURES
+from innerproduct.config.entries import Entry
+from innerproduct.probe.loading import load, load_tokenizer
+from innerproduct.sources.model_config import read_model_config
+from innerproduct.sources.resolve import Resolver
+from innerproduct.sources.shapes import same_shapes, shape_settings
+from innerproduct.weights.opening import open_weights
 from tests.support import tiny
 from tests.support.direct import measure, model_of, source_of
+from tests.support.folders import edit_config, edit_weights, refusal, save_own_code
 
 
 @pytest.fixture
 def folder(llama, tmp_path):
     return shutil.copytree(llama, tmp_path / "a folder with spaces")
-
-
-def edit_weights(folder, change):
-    tensors = load_file(folder / "model.safetensors")
-    change(tensors)
-    save_file({name: tensor.clone() for name, tensor in tensors.items()}, folder / "new", {"format": "pt"})
-    (folder / "new").replace(folder / "model.safetensors")
-
-
-def edit_config(folder, **changes):
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
-
-
-def refusal(folder, **entry):
-    with pytest.raises(UserError) as caught:
-        measure("work", source_of(folder, **entry))
-    return str(caught.value)
 
 
 def test_tying_changes_the_parameters_and_not_the_work(llama, tmp_path):
@@ -123,9 +114,59 @@ def test_a_missing_shard(tmp_path):
     assert shard.name in refusal(shard.parent)
 
 
-def test_an_adapter_alone(tmp_path):
-    (tmp_path / "adapter_config.json").write_text("{}")
-    assert "Merge the adapter" in refusal(tmp_path)
+@pytest.mark.parametrize(
+    ("change", "how"),
+    [
+        ({"shape": [2**40, 2**40]}, "does not fill"),
+        ({"data_offsets": [0, 2**62]}, "does not fill"),
+        ({"shape": [-512, -32]}, "cannot be read"),
+        ({"shape": "wide"}, "cannot be read"),
+        ({"data_offsets": [64, 64 + 512 * 32 * 4]}, "where the tensor before it ends"),
+    ],
+)
+def test_a_header_that_claims_what_the_file_does_not_hold(folder, change, how):
+    content = (folder / "model.safetensors").read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    header["lm_head.weight"] |= change
+    text = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + content[end:])
+    assert "model.safetensors is truncated or damaged" in refusal(folder) and how in refusal(folder)
+
+
+def test_a_compared_model_that_is_damaged_has_a_fault_and_does_not_load(folder):
+    (folder / "model.safetensors").write_bytes(b"\xff" * 100)
+    [source] = Resolver({}).resolve([Entry("m", path=str(folder))], tolerated=["m"])
+    assert source.status == "measured" and str(folder) not in source.fault and source.settings
+    for attempt in (load, open_weights):
+        with pytest.raises(UserError, match=r"model\.safetensors is truncated"):
+            attempt(source)
+
+
+def test_a_missing_expert_is_named_as_it_would_be_stored(tmp_path):
+    name = "model.layers.1.block_sparse_moe.experts.3.w3.weight"
+    edit_weights(tiny.save(tmp_path / "moe", tiny.module("mixtral")), lambda tensors: tensors.pop(name))
+    assert f"lacks {name}." in refusal(tmp_path / "moe")
+
+
+def test_a_models_own_code_runs_and_is_part_of_its_identity(llama, tmp_path):
+    double, triple = (save_own_code(tmp_path / str(factor), llama, factor) for factor in (2, 3))
+    source = source_of(double, trust_remote_code=True)
+    assert measure("dot", source)["score"] == 2 * measure("dot", source_of(llama))["score"]
+    assert measure("work", source)["parameters"] == measure("work", source_of(llama))["parameters"]
+    for how in ({}, {"weights": False}):
+        assert len({source_of(one, trust_remote_code=True, **how).identity for one in (double, triple)}) == 2
+
+
+def test_a_tokenizer_that_is_only_a_sentencepiece_model(folder):
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+    with (folder / "tokenizer.model").open("wb") as stream:
+        options = {"vocab_size": 340, "model_type": "bpe", "byte_fallback": True, "minloglevel": 2}
+        SentencePieceTrainer.train(sentence_iterator=iter([tiny.TEXT]), model_writer=stream, **options)
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer"}')
+    expected = SentencePieceProcessor(model_file=str(folder / "tokenizer.model")).encode("The capital of France")
+    assert load_tokenizer(source_of(folder)).encode("The capital of France", add_special_tokens=False) == expected
 
 
 def test_no_tokenizer(folder):
@@ -143,7 +184,9 @@ def test_an_encoder(tmp_path, kind):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"quantization_config": {"quant_method": "gptq"}}, "quantised (gptq"),
+        ({"quantization_config": {"quant_method": "aqlm"}}, "cannot be read here: aqlm"),
+        ({"text_config": {"quantization_config": {"quant_method": "aqlm"}}}, "cannot be read here: aqlm"),
+        ({"num_hidden_layers": -1}, "num_hidden_layers to -1, but a count cannot be negative"),
         ({"num_hidden_layers": 1_000_000}, "num_hidden_layers to 1,000,000; the limit is 1,024"),
         ({"model_type": "lama"}, "Did you mean 'llama'?"),
         ({"model_type": "t5"}, "not a causal language model"),
@@ -157,10 +200,22 @@ def test_a_config_json_that_cannot_be_used(folder, changes, message):
     assert message in refusal(folder)
 
 
-def test_weights_larger_than_memory(folder, monkeypatch):
-    monkeypatch.setattr(fit, "free_memory", lambda: 1000)
-    message = refusal(folder)
-    assert "dtype: bfloat16" in message and "weights: false" in message
+def test_an_architecture_is_known_by_what_decides_its_shapes():
+    for file in ARCHITECTURES.glob("*.json"):
+        shipped = read_model_config(file)
+        saved_again = json.loads(transformers.AutoConfig.from_pretrained(file).to_json_string())
+        further = {"eos_token_id": 9, "dtype": "float32", "block_mlp_init_scale": 1.0, "num_heads": 16}
+        assert same_shapes(shape_settings(shipped), shape_settings(saved_again | further)), file
+        changes = {"vocab_size": 9, "head_dim": 9, "mlp_bias": True, "num_key_value_heads": 1, "model_type": "other"}
+        for key, value in changes.items():
+            assert not same_shapes(shape_settings(shipped), shape_settings(shipped | {key: value})), (file, key)
+
+
+def test_loading_leaves_the_precision_flags_readable(llama):
+    load(source_of(llama))
+    with torch.backends.cudnn.flags(enabled=False):  # as torch.export does
+        assert not torch.backends.cuda.matmul.allow_tf32
+    assert not torch.backends.cudnn.allow_tf32
 
 
 def test_dtype_auto_is_the_checkpoints_own(tmp_path):

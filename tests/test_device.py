@@ -6,6 +6,7 @@ import torch
 from innerproduct.diff.recording import record_outputs
 from innerproduct.pipeline.measuring import run_step
 from innerproduct.probe.loading import load
+from innerproduct.probe.operations import UNKNOWN
 from tests.support import tiny
 from tests.support.direct import INPUTS, STEPS, source_of
 from tests.support.second_device import pretend
@@ -30,3 +31,11 @@ def test_no_step_mixes_devices(family, tmp_path, monkeypatch):
         record_outputs(model, source, source, INPUTS["prompt"])
         assert device.has(model.scores([1, 2]))
     assert not device.mistakes
+
+
+def test_a_linear_that_reaches_the_tracer_whole_is_seen_as_its_product(llama):
+    """As on MPS, which has a kernel of its own for it. Under inference_mode it does so on any device."""
+    usual, whole = load(source_of(llama)), load(source_of(llama))
+    with torch.inference_mode():
+        seen = whole.anatomy([3, 4, 5])
+    assert seen.weights == usual.anatomy([3, 4, 5]).weights and not seen.trace.of_kind(UNKNOWN)

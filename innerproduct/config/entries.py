@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from innerproduct.base import limits
-from innerproduct.base.errors import UserError
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.config.addresses import read_address
 
 DTYPES = {
     **dict.fromkeys(["float32", "fp32", "f32", "float"], "float32"),
@@ -14,12 +17,8 @@ DTYPES = {
     **dict.fromkeys(["float16", "fp16", "f16", "half"], "float16"),
     "auto": "auto",
 }
-HUB_ADDRESS = re.compile(
-    r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<repo>[^/?#]+(?:/[^/?#]+)?)"
-    r"(?:/(?:tree|blob|commit|resolve)/(?P<revision>refs/pr/\d+|[^/?#]+))?.*",
-    re.IGNORECASE,
-)
-REPO = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+WEIGHTS = re.compile(r"(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)|.*\.gguf")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,8 @@ class Entry:
     weights: bool = True
     optional: bool = False
     trust_remote_code: bool = False
-    series: str | None = None  # the entry's own name, where it gave `revisions`
+    series: str | None = None  # the entry's own name, where it stands for several revisions or checkpoints
+    base_entry: "Entry | None" = None  # the model that `base` names
 
 
 def read_dtype(place: str, typed: str) -> str:
@@ -47,11 +47,8 @@ def read_dtype(place: str, typed: str) -> str:
 
 def read_repo(place: str, typed: str) -> tuple[str, str | None]:
     """The repo's id, and the revision if a pasted address holds one."""
-    address = HUB_ADDRESS.fullmatch(typed.strip())
-    repo = address["repo"] if address else typed.strip().rstrip("/")
-    if not REPO.fullmatch(repo) or ".." in repo or "--" in repo:
-        raise UserError(f"{place} is {typed!r}, which is not of the form owner/name. For a folder, use `path:`.")
-    return repo, address["revision"] if address else None
+    address = read_address(place, typed)
+    return address.repo, address.revision
 
 
 def read_choice(place: str, typed: str, choices: Mapping[str, str]) -> str:
@@ -72,7 +69,27 @@ def read_entries(listed: list[dict[str, Any]]) -> list[Entry]:
         if entry.name.lower() in seen:
             raise UserError(f"models has two entries with the name {entry.name!r}. Give each its own name.")
         seen.add(entry.name.lower())
-    return entries
+    return with_bases(entries)
+
+
+def with_bases(entries: list[Entry]) -> list[Entry]:
+    """Each adapter takes its base along, so that it can be resolved alone."""
+    by_name = {entry.name: entry for entry in entries}
+
+    def linked(entry: Entry, *seen: str) -> Entry:
+        if entry.base is None or entry.base_entry:
+            return entry
+        place = f"model {entry.name!r} has the base {entry.base!r}"
+        if entry.base not in by_name:
+            others = suggest(entry.base, by_name.keys() - {entry.name})
+            raise UserError(f"{place}, which is not in `models`. Add that model, and give its name. {others}")
+        if entry.base in (entry.name, *seen):
+            raise UserError(f"{place}, which leads back to itself. Name a whole model.")
+        if not (by_name[entry.base].repo or by_name[entry.base].path):
+            raise UserError(f"{place}, which has no weights. Name a model with a `repo` or a `path`.")
+        return replace(entry, base_entry=linked(by_name[entry.base], entry.name, *seen))
+
+    return [linked(entry) for entry in entries]
 
 
 def _expand(typed: dict[str, Any]) -> list[Entry]:
@@ -83,8 +100,14 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
         raise UserError(f"{place} has both `repo` and `path`. Keep one.")
     if not typed.keys() & {"repo", "path", "architecture"}:
         raise UserError(f"{place} needs one of `repo`, `path` or `architecture`.")
-    if "repo" not in typed and typed.keys() & {"revision", "revisions"}:
-        raise UserError(f"{place} has a revision but no `repo`. Revisions belong to models on the Hub.")
+    for key in sorted(typed.keys() & {"file", "subfolder", "base"} if not typed.keys() & {"repo", "path"} else []):
+        raise UserError(f"{place} has `{key}`, but no `repo` or `path` for it to belong to.")
+    some_checkpoints = "path" in typed and all(CHECKPOINT.fullmatch(one.strip()) for one in revisions or [""])
+    if "repo" not in typed and typed.keys() & {"revision", "revisions"} and not some_checkpoints:
+        raise UserError(
+            f"{place} has a revision but no `repo`. Revisions belong to models on the Hub; "
+            "under a `path`, `revisions` can only list checkpoint-N folders."
+        )
     if revisions and "revision" in typed:
         raise UserError(f"{place} has both `revision` and `revisions`. Keep one.")
     if "architecture" in typed and typed.keys() & {"repo", "path"} and not typed.get("optional"):
@@ -95,12 +118,28 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
     if "dtype" in typed:
         fields["dtype"] = read_dtype(f"{place}: dtype", typed["dtype"])
     if "repo" in typed:
-        fields["repo"], pasted = read_repo(f"{place}: repo", typed["repo"])
-        fields["revision"] = typed.get("revision", pasted or "main").strip()
-    entry = Entry(**fields)
-    if not revisions:
-        return [entry]
-    return [
+        pasted = read_address(f"{place}: repo", typed["repo"])
+        fields |= {"repo": pasted.repo, "revision": typed.get("revision", pasted.revision or "main").strip()}
+        fields["subfolder"] = typed.get("subfolder", None if "/" in typed.get("file", "") else pasted.subfolder)
+        fields["file"] = typed.get("file", pasted.file)
+    inner = PurePosixPath(fields.get("subfolder") or "", fields.get("file") or "")
+    if inner.is_absolute() or ".." in inner.parts:
+        raise UserError(f"{place} names {str(inner)!r}. `subfolder` and `file` must lie inside the repo or the path.")
+    fields["file"], inner = (inner.name, inner.parent) if fields.get("file") else (None, inner)
+    entry = Entry(**fields | {"subfolder": inner.as_posix() if inner.parts else None})
+    series = [
         replace(entry, name=f"{entry.name}@{revision}", revision=revision, series=entry.name)
-        for revision in map(str.strip, revisions)
+        for revision in map(str.strip, revisions or _checkpoints(entry))
     ]
+    return [one if one.repo else replace(one, subfolder=str(inner / one.revision)) for one in series] or [entry]
+
+
+def _checkpoints(entry: Entry) -> list[str]:
+    """Of a training run's folder that holds no final model."""
+    folder = Path(entry.path or "").expanduser() / (entry.subfolder or "")
+    with suppress(OSError):
+        names = [path.name for path in folder.iterdir()] if entry.path and not entry.file else []
+        if not any(WEIGHTS.fullmatch(name) or (name == "config.json" and not entry.weights) for name in names):
+            found = [match for name in names if (match := CHECKPOINT.fullmatch(name)) and (folder / name).is_dir()]
+            return [match[0] for match in sorted(found, key=lambda match: (int(match[1]), match[0]))]
+    return []

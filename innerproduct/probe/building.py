@@ -1,6 +1,6 @@
 """Build transformers' own module round a checkpoint's tensors, none of which is read yet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import modeling_utils
 
 from innerproduct.base.errors import UserError, describe, listing
+from innerproduct.base.hashes import Stamp, check_unchanged
 from innerproduct.probe.unread import Cell, Unread
 from innerproduct.weights.naming import Parameters
 
@@ -24,6 +25,7 @@ class Slice:
     weights: Parameters
     name: str
     place: torch.device
+    stamps: Mapping[str, Stamp]
 
     def __getitem__(self, _: Any) -> "Slice":
         return self
@@ -34,14 +36,15 @@ class Slice:
 
     def _read(self, dtype: torch.dtype) -> Tensor:
         values = self.weights.read(self.name).to(self.place, dtype).contiguous()
+        check_unchanged(self.stamps)
         alone = values.untyped_storage().nbytes() == values.nbytes and not values.data_ptr() % ALIGNMENT
         return values if alone else values.clone()
 
 
-def build(weights: Parameters, dtype: str, device: torch.device) -> tuple[Any, dict[str, Any]]:
+def build(weights: Parameters, dtype: str, device: str, stamps: Mapping[str, Stamp]) -> tuple[Any, dict[str, Any]]:
     """transformers ties, chooses each tensor's dtype, makes the buffers, and reports what is missing or unused."""
-    skeleton = weights.skeleton
-    state: dict[str, Slice | None] = {name: Slice(weights, name, device) for name in weights.tensors}
+    skeleton, place = weights.skeleton, torch.empty(0, device=device).device
+    state: dict[str, Slice | None] = {name: Slice(weights, name, place, stamps) for name in weights.tensors}
     state |= {name: None for name in weights.unused.values() if name not in state}
     try:
         with _converted_already():

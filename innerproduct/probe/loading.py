@@ -5,7 +5,6 @@ import gc
 import platform
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from innerproduct.probe.model import Model
 from innerproduct.probe.streaming import fill
 from innerproduct.sources import fit
 from innerproduct.sources.source import Source
+from innerproduct.weights import gguf
 from innerproduct.weights.naming import Parameters
 from innerproduct.weights.opening import open_weights
 from innerproduct.weights.protocol import Weights
@@ -51,15 +51,14 @@ def load(source: Source, device: str = "cpu", memory: int | None = None, weights
     _prepare_device(device)
     room = torch.cuda.mem_get_info()[0] if device == "cuda" else fit.room_for_weights(memory)
     config = read_config(source)
-    parameters = _parameters(source, config, weights)
+    converted = weights is not None or source.base is not None
+    parameters = Parameters(weights or open_weights(source), skeleton_of(source, config), converted)
     if getattr(config, "is_decoder", True):  # an encoder lacks a head too, but that is not its main fault
         check_whole(parameters, [])
     tokenizer = load_tokenizer(source)
-    module, report = build(
-        parameters, choose_dtype(source.dtype, config, parameters), torch.empty(0, device=device).device
-    )
-    with suppress(OSError, ValueError, TypeError):  # only a reader's own calls to `generate` use it
-        module.generation_config = transformers.GenerationConfig.from_pretrained(source.folder, local_files_only=True)
+    stamps = {path: stamp for path, stamp in source.stamps.items() if path in _weight_paths(source)}
+    module, report = build(parameters, choose_dtype(source.dtype, config, parameters), device, stamps)
+    _read_generation_config(module, source)
     with ThreadPoolExecutor(1) as beside:
         hashes = beside.submit(_weight_hashes, source) if weights is None else None
         streamed = fill(module, source, room)
@@ -72,24 +71,35 @@ def load(source: Source, device: str = "cpu", memory: int | None = None, weights
 
 
 def load_tokenizer(source: Source) -> Any:
-    options = code_revision(source, "")
+    if source.fault and source.gguf:
+        raise UserError(source.fault)
+    if source.gguf:
+        return gguf.load_tokenizer(source.paths)
+    if source.base and not source.tokenizer_folder:
+        return load_tokenizer(source.base)
+    options = {"trust_remote_code": source.trust_remote_code, **code_revision(source, "AutoTokenizer")}
+    config, folder = read_config(source), source.tokenizer_folder or source.folder
     try:
-        return transformers.AutoTokenizer.from_pretrained(
-            source.folder, trust_remote_code=source.trust_remote_code, local_files_only=True, **options
-        )
+        return transformers.AutoTokenizer.from_pretrained(folder, config=config, local_files_only=True, **options)
     except Exception as error:
         raise UserError(f"its tokenizer does not load ({describe(error)}). Save or download it again.") from None
 
 
-def _parameters(source: Source, config: Any, given: Weights | None) -> Parameters:
-    skeleton = skeleton_of(source, config)
-    if given is None:
-        return Parameters(open_weights(source), skeleton)
-    return Parameters(given, skeleton, converted=given.tensors.keys() <= skeleton.state_dict().keys())
+def _read_generation_config(module: Any, source: Source) -> None:
+    """Only a reader's own calls to `generate` use it."""
+    if source.base:
+        _read_generation_config(module, source.base)
+    if not source.gguf:
+        with suppress(OSError, ValueError, TypeError):
+            module.generation_config = transformers.GenerationConfig.from_pretrained(source.folder)
+
+
+def _weight_paths(source: Source) -> list[str]:
+    return [*map(str, source.paths), *(_weight_paths(source.base) if source.base else [])]
 
 
 def _weight_hashes(source: Source) -> dict[str, str]:
-    own = source.weight_hashes or {name: file_sha256(Path(source.folder, name)) for name in source.files}
+    own = source.weight_hashes or {path.name: file_sha256(path) for path in source.paths}
     base = _weight_hashes(source.base) if source.base else {}
     return own | {f"base/{name}": digest for name, digest in base.items()}
 

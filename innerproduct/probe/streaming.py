@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch.nn import Module, ModuleList, Parameter
 
-from innerproduct.base.hashes import check_unchanged
 from innerproduct.base.terminal import say
 from innerproduct.probe.origins import name_storage
 from innerproduct.probe.unread import Cell, Unread
@@ -69,7 +68,6 @@ class Stream:
                     real.stands_for = (unread, real._version, real.data_ptr())
                     present[id(unread)] = real
                 slots[name] = present[id(unread)]
-        check_unchanged(self.source.stamps)
 
     def leave(self, block: Module, *_: Any) -> None:
         for slots, name, real in _slots(block):

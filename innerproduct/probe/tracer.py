@@ -1,5 +1,6 @@
 """Watch PyTorch's operators while a model runs. Hooks on nn.Linear would miss experts, routers and GPT-2's layers."""
 
+import functools
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -47,7 +48,6 @@ class Tracer(TorchDispatchMode):
     @contextmanager
     def watching(self, ids: Tensor) -> Iterator[Trace]:
         self._origins.mark(ids, LIVE)
-        # Under inference_mode, `linear` would arrive whole instead of as a product.
         with (
             register_module_forward_pre_hook(self._enter),
             register_module_forward_hook(self._leave, always_call=True),
@@ -66,6 +66,10 @@ class Tracer(TorchDispatchMode):
         self._running.pop()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # On MPS, and under inference_mode, `linear` and its like arrive whole instead of as products.
+        if _is_made_of_products(func):
+            with self:
+                return func.decompose(*args, **(kwargs or {}))
         self.trace.steps += 1
         if self.trace.steps > self._most_steps:
             raise TooManySteps
@@ -181,6 +185,12 @@ class Tracer(TorchDispatchMode):
             if operation and whole and operation.outputs in bias.shape:
                 origin = self._origins.of(bias)
                 operation.bias = operation.bias or origin.parameter or origin.rows_of
+
+
+@functools.cache
+def _is_made_of_products(func: Any) -> bool:
+    composite = func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+    return bool(composite and MAY_MULTIPLY.search(func._opname))
 
 
 def _asks_yes_or_no(operator: str, tensor: Tensor) -> bool:

@@ -20,6 +20,7 @@ CGROUP_FILES = [
     ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 ]
 LIBRARIES = 350_000_000  # PyTorch, transformers and a tokenizer
+BUFFERS = 50_000_000  # what a module holds besides the checkpoint's tensors
 WORKING = 250_000_000  # kept clear for a pass's activations and a step's own arithmetic
 
 
@@ -36,13 +37,26 @@ def free_memory() -> int:
 
 def worker_bytes(source: Source, memory: int | None) -> int:
     """What a worker with this model will take, where it may take `memory`. A streamed one takes it all."""
-    whole = LIBRARIES + WORKING + source.loaded_bytes
+    whole = LIBRARIES + WORKING + source.loaded_bytes + BUFFERS
     return min(whole, free_memory() if memory is None else memory)
 
 
 def room_for_weights(memory: int | None) -> int:
     """Asked by the worker itself, whose libraries are then no longer part of what is free."""
     return free_memory() if memory is None else memory - LIBRARIES
+
+
+def check_one_block(source: Source, memory: int | None) -> None:
+    """From the settings alone, and erring low. Loading checks again, on the real shapes."""
+    text = source.settings.get("text_config") or source.settings
+    rows, width, blocks = (
+        next((text[name] for name in names if type(text.get(name)) is int and text[name] > 0), 0)
+        for names in (["vocab_size"], ["hidden_size", "n_embd"], ["num_hidden_layers", "n_layer"])
+    )
+    if rows and width and blocks:
+        table = min(loaded_bytes(rows * width, source.dtype, source.settings), source.loaded_bytes)
+        block = max(source.loaded_bytes - 2 * table, 0) * 4 // (5 * blocks)
+        blocks_that_stay(table, [block], (free_memory() if memory is None else memory) - LIBRARIES, source.dtype)
 
 
 def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> int:
@@ -53,10 +67,10 @@ def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> 
     if outside + largest > room:
         half = "" if "16" in dtype else "`dtype: bfloat16` to halve that, or "
         raise UserError(
-            f"even read block by block it needs {(LIBRARIES + outside + largest) / 1e9:,.2f} GB of memory with dtype "
-            f"{dtype}: {largest / 1e9:,.2f} for one block, {outside / 1e9:,.2f} for the tables and {LIBRARIES / 1e9} "
-            f"for PyTorch. It may use {max(LIBRARIES + room, 0) / 1e9:,.2f} GB. Free memory or raise `memory_gb`, "
-            f"or set {half}`weights: false` for shapes only."
+            f"even read block by block it needs at least {(LIBRARIES + outside + largest) / 1e9:,.2f} GB of memory "
+            f"with dtype {dtype}: {largest / 1e9:,.2f} for one block, {outside / 1e9:,.2f} for the tables and "
+            f"{LIBRARIES / 1e9} for PyTorch. It may use {max(LIBRARIES + room, 0) / 1e9:,.2f} GB. Free memory or "
+            f"raise `memory_gb`, or set {half}`weights: false` for shapes only."
         )
     # A step may still hold a matrix of the last block that ran, and reading holds a tensor's stored form as well.
     spare = room - outside - 2 * largest - WORKING

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from innerproduct.base.errors import UserError
+from innerproduct.sources.packed import values_per_element
+from innerproduct.sources.unfetchable import Damaged
 
 HEADER_BYTES = 100_000_000  # the format's own limit
 # By safetensors' name: PyTorch's name, and the bytes of one value.
@@ -31,14 +33,17 @@ class Place:
     size: int
 
 
-def count_values(path: Path) -> int:
-    """How many numbers a weights file holds. Refuses one that is cut short."""
+def count_values(path: Path, settings: dict[str, Any]) -> int:
+    """About how many weights a file holds. Refuses one that is cut short."""
     if path.suffix == ".safetensors":
-        return sum(math.prod(place.shape) for place in read_header(path).values())
+        kinds, places = {dtype: kind for kind, (dtype, _) in DTYPES.items()}, read_header(path).items()
+        each = (math.prod(one.shape) * values_per_element(name, kinds[one.dtype], settings) for name, one in places)
+        return round(sum(each))
     start = _first_bytes(path)
     if not start or (start.startswith(b"PK") and not zipfile.is_zipfile(path)):
         raise damaged(path, "its table of contents is missing")
-    return path.stat().st_size // 4  # a lower bound: the format has no header to read
+    # The format has no header to read.
+    return path.stat().st_size // (2 if "16" in str(settings.get("dtype") or settings.get("torch_dtype")) else 4)
 
 
 def read_header(path: Path) -> dict[str, Place]:
@@ -62,8 +67,8 @@ def read_header(path: Path) -> dict[str, Place]:
     return places
 
 
-def damaged(path: Path, how: str) -> UserError:
-    return UserError(f"{path.name} is truncated or damaged: {how}. Delete it, and copy or download it again.")
+def damaged(path: Path, how: str) -> Damaged:
+    return Damaged(f"{path.name} is truncated or damaged: {how}. Delete it, and copy or download it again.")
 
 
 def _first_bytes(path: Path) -> bytes:
@@ -73,7 +78,7 @@ def _first_bytes(path: Path) -> bytes:
     except OSError as error:
         raise UserError(f"{path.name} cannot be read: {error.strerror}.") from None
     if start == b"version ":
-        raise UserError(f"{path.name} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.")
+        raise Damaged(f"{path.name} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.")
     return start
 
 

@@ -1,72 +1,104 @@
 """Ask the Hugging Face Hub, with time limits, and turn each way of failing into its own message."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from time import sleep
+from typing import Any, TypeVar
 
-from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
-from huggingface_hub.utils import httpx
+from huggingface_hub import HfApi, constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.utils import httpx, parse_ratelimit_headers
 
 from innerproduct.base.errors import UserError
-from innerproduct.sources import hub_cache
+from innerproduct.base.terminal import say
 from innerproduct.sources.lock import is_commit
 from innerproduct.sources.unfetchable import HubDown, Unfetchable
 
 LISTING_SECONDS = 8
+PASSING = (429, 502, 503, 504)
+PAUSES = (0.5, 1, 2)  # before each further try, unless the Hub names its own
+PATIENCE_SECONDS = 60
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)
 OFFLINE_MEND = "Check the network, or use a commit that is already downloaded or a `path:` folder."
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
 class Listing:
     commit: str
+    folder: str  # where the cache keeps its files
     files: list[str]
     values: int  # 0 where the Hub does not say
 
 
 def list_files(repo: str, revision: str) -> Listing:
-    with _explained(repo, revision):
-        info = model_info(repo, revision=revision, timeout=LISTING_SECONDS)
+    info = _ask(repo, revision, lambda: HfApi().model_info(repo, revision=revision, timeout=LISTING_SECONDS))
     commit = info.sha or ""
     if not is_commit(commit) or (is_commit(revision) and commit != revision):
         raise Unfetchable(f"the Hub gave another commit for {repo} than {revision}. Check the revision.")
     values = info.safetensors.total if info.safetensors else 0
-    return Listing(commit, [file.rfilename for file in info.siblings or []], values)
+    return Listing(commit, str(snapshot_folder(repo, commit)), [file.rfilename for file in info.siblings or []], values)
+
+
+def snapshot_folder(repo: str, commit: str) -> Path:
+    return Path(
+        constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"), "snapshots", commit
+    ).absolute()
 
 
 def check_access(repo: str, commit: str, name: str) -> None:
     """A download retries for minutes; this fails at once. A mirror may take a while to find a large file."""
-    with _explained(repo, commit):
-        get_hf_file_metadata(hf_hub_url(repo, name, revision=commit), timeout=min(constants.HF_HUB_ETAG_TIMEOUT, 120))
+    seconds = min(constants.HF_HUB_ETAG_TIMEOUT, 120)
+    _ask(repo, commit, lambda: get_hf_file_metadata(hf_hub_url(repo, name, revision=commit), timeout=seconds))
 
 
-def download(repo: str, commit: str, name: str) -> Path:
-    path = hub_cache.snapshot(repo, commit) / name
+def download(repo: str, commit: str, name: str) -> None:
+    path = snapshot_folder(repo, commit) / name
     if not path.is_file():
         check_access(repo, commit, name)
-        with _explained(repo, commit):
-            hf_hub_download(repo, name, revision=commit, cache_dir=hub_cache.cache_folder())
+        _ask(repo, commit, lambda: hf_hub_download(repo, name, revision=commit))
     if not path.is_file():
         raise Unfetchable(f"the Hub sent {name} of {repo} from another commit than {commit}. Check the mirror.")
-    return path
 
 
-@contextmanager
-def _explained(repo: str, revision: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, httpx.HTTPError, ValueError, KeyError, TypeError) as error:
-        # Downloads wrap the real failure.
-        wrapped = isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__
-        raise _explain(wrapped or error, repo, revision) from None
+def _ask(repo: str, revision: str, request: Callable[[], Answer]) -> Answer:
+    """Not the library's own backoff, which would wait out any pause, however long, five times."""
+    pauses, waited = iter(PAUSES), 0.0
+    while True:
+        try:
+            return request()
+        except Exception as error:  # Xet's own failures are plain RuntimeErrors
+            # Downloads wrap the real failure.
+            cause = (isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__) or error
+            pause = _pause(getattr(cause, "response", None), next(pauses, None))
+            if pause is None or waited + pause > PATIENCE_SECONDS:
+                raise _explain(cause, repo, revision) from None
+        say(f"The Hub is busy, so {repo} is asked for again in {pause:g} s.")
+        sleep(pause)
+        waited += pause
+
+
+def _pause(response: Any, usual: float | None) -> float | None:
+    if usual is None or getattr(response, "status_code", None) not in PASSING:
+        return None
+    if (limit := parse_ratelimit_headers(response.headers)) and limit.remaining == 0:
+        return max(limit.reset_in_seconds, usual)
+    asked = response.headers.get("Retry-After", "").strip()
+    return max(int(asked), usual) if asked.isdecimal() else usual
 
 
 def _explain(error: BaseException, repo: str, revision: str) -> UserError:
     # These go into numbers.json, so they hold nothing that varies between runs, such as a request id.
     status = getattr(getattr(error, "response", None), "status_code", None)
+    said = str(getattr(error, "server_message", None))
     if isinstance(error, errors.GatedRepoError):
         return Unfetchable(f"{repo} is gated. Accept its terms on its Hub page, then run `hf auth login`.")
+    if status == 401 and re.search("credentials in authorization|token", said, re.IGNORECASE):
+        return Unfetchable("the Hub says that your token is invalid or expired. Mend HF_TOKEN, or run `hf auth login`.")
     if isinstance(error, errors.RevisionNotFoundError):
         return Unfetchable(f"{repo} has no revision {revision!r}. Check the branch, tag or commit.")
     if isinstance(error, errors.RemoteEntryNotFoundError):
@@ -85,6 +117,10 @@ def _explain(error: BaseException, repo: str, revision: str) -> UserError:
         return HubDown(f"the Hub did not answer in time (timed out). {OFFLINE_MEND}")
     if isinstance(error, httpx.HTTPError):
         return HubDown(f"the Hub cannot be reached: no network connection. {OFFLINE_MEND}")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
-        return UserError(f"{repo} cannot be stored in the model cache: {error.strerror}. Free space, or set HF_HOME.")
+    for number in NO_ROOM:
+        if getattr(error, "errno", None) == number or f"(os error {number})" in str(error):
+            cause = os.strerror(number)
+            return UserError(f"{repo} cannot be stored in the model cache: {cause}. Free space, or set HF_HOME.")
+    if isinstance(error, RuntimeError):
+        return Unfetchable(f"the download of {repo} failed in Xet. Try again, or set HF_HUB_DISABLE_XET=1.")
     return Unfetchable(f"the Hub's answer for {repo} was incomplete ({type(error).__name__}). Try again later.")

@@ -17,8 +17,8 @@ def is_commit(revision: str) -> bool:
 class Lock:
     """Entries that the config no longer names stay, so that going back to a revision gives its old commit."""
 
-    def __init__(self) -> None:
-        self.commits = _read() if LOCK.exists() else {}
+    def __init__(self, empty: bool = False) -> None:
+        self.commits = _read() if LOCK.exists() and not empty else {}
         self._saved = dict(self.commits)
 
     def commit(self, repo: str, revision: str) -> str | None:

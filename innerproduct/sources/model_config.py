@@ -8,13 +8,17 @@ from typing import Any
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, suggest
-from innerproduct.base.files import digest
+from innerproduct.base.files import digest, read_memo
 from innerproduct.base.paths import ARCHITECTURES
+from innerproduct.config.addresses import is_repo
+from innerproduct.sources.checkpoint import TOKENIZER_SETTINGS
+from innerproduct.sources.source import Source
 
 COUNTS = [
     (re.compile(r"(^|_)(layers?|blocks|depth)$"), limits.LAYERS),
     (re.compile(r"(^|_)experts$"), limits.EXPERTS),
 ]
+NEVER_NEGATIVE = re.compile(r"(num|n|decoder)_(hidden_)?(layers?|blocks)|(num|n)_(local_|routed_)?experts")
 NOT_CAUSAL = re.compile(r"For(MaskedLM|PreTraining|\w+Classification|QuestionAnswering|MultipleChoice)$")
 # These say who saved the file, not what the model is.
 BOOKKEEPING = {"_name_or_path", "transformers_version", "_commit_hash"}
@@ -41,13 +45,19 @@ def read_model_config(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not valid JSON: {error}. Mend or replace the file.") from None
     except RecursionError:
         raise _too_deep(path) from None
+    check_settings(path, settings)
+    return {key: value for key, value in settings.items() if key not in BOOKKEEPING}
+
+
+def check_settings(path: Path | str, settings: Any) -> None:
     for key, value in _values(path, settings):
+        if isinstance(value, int | float) and value < 0 and NEVER_NEGATIVE.fullmatch(key):
+            raise UserError(f"{path} sets {key} to {value:,}, but a count cannot be negative. Check that value.")
         for pattern, limit in COUNTS:
             if isinstance(value, int | float) and value > limit and pattern.search(key):
                 raise UserError(f"{path} sets {key} to {value:,}; the limit is {limit:,}. Check that value.")
     if not isinstance(settings, dict) or not isinstance(settings.get("model_type"), str):
         raise UserError(f"{path} has no `model_type`, so it is not a transformers config.json. Check the path.")
-    return {key: value for key, value in settings.items() if key not in BOOKKEEPING}
 
 
 def architecture_digest(settings: dict[str, Any]) -> str:
@@ -63,20 +73,29 @@ def check_causal(settings: dict[str, Any]) -> None:
         )
 
 
-def check_not_quantised(settings: dict[str, Any]) -> None:
-    if quantised := settings.get("quantization_config"):
-        method = quantised.get("quant_method", "an unnamed method") if isinstance(quantised, dict) else quantised
-        raise UserError(
-            f"the checkpoint is quantised ({method}, from quantization_config in config.json), so its matrices "
-            "are not plain numbers that can be checked. Use the unquantised checkpoint, or `weights: false`."
-        )
+def own_classes(source: Source) -> dict[str, str]:
+    """For each of transformers' Auto classes that the model replaces: "file.Class", or "owner/repo--file.Class"."""
+    tokenizer = read_memo(Path(source.tokenizer_folder, TOKENIZER_SETTINGS)) if source.tokenizer_folder else {}
+    classes: dict[str, Any] = {}
+    for listed in (source.settings.get("auto_map"), tokenizer.get("auto_map")):
+        classes |= listed if isinstance(listed, dict) else {"AutoTokenizer": listed} if listed else {}
+    # A tokenizer has a slow and a fast class.
+    named = {key: next(filter(None, one[::-1]), "") if isinstance(one, list) else one for key, one in classes.items()}
+    return {key: str(named[key]) for key in ("AutoConfig", "AutoModelForCausalLM", "AutoTokenizer") if named.get(key)}
 
 
-def _too_deep(path: Path) -> UserError:
+def code_repos(source: Source) -> list[str]:
+    repos = sorted({name.partition("--")[0] for name in own_classes(source).values() if "--" in name})
+    for repo in [repo for repo in repos if not is_repo(repo)]:
+        raise UserError(f"its auto_map names code in {repo!r}, which is not of the form owner/name. Mend config.json.")
+    return repos
+
+
+def _too_deep(path: Path | str) -> UserError:
     return UserError(f"{path} is nested deeper than the limit of {limits.NESTING} levels. Check the file.")
 
 
-def _values(path: Path, value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+def _values(path: Path | str, value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     if depth > limits.NESTING:
         raise _too_deep(path)
     yield key, value

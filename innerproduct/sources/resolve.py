@@ -1,188 +1,182 @@
 """From config entries to sources. Every model is checked before any weights are downloaded."""
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from innerproduct.base.errors import UserError
-from innerproduct.base.files import digest
 from innerproduct.base.hashes import Hashes
-from innerproduct.config.entries import Entry
-from innerproduct.sources import checkpoint, fit, headers, hub_cache, model_config
+from innerproduct.config.entries import Entry, with_bases
+from innerproduct.sources import fit, model_config
+from innerproduct.sources.bases import NAME_IT, own_base
+from innerproduct.sources.examining import Examiner, blank_source, shapes_only
+from innerproduct.sources.fetching import fetch
+from innerproduct.sources.identity import identify_code, identify_commit, identify_folder
 from innerproduct.sources.lock import Lock
-from innerproduct.sources.source import MEASURED, SHAPES_ONLY, UNAVAILABLE, Source
-from innerproduct.sources.unfetchable import HubDown, Unfetchable
+from innerproduct.sources.shelf import Shelf, local_shelf
+from innerproduct.sources.snapshots import Snapshots, check_cached_tokenizer
+from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
+from innerproduct.sources.unfetchable import Damaged, Unfetchable
+
+BASES = 8  # adapters on adapters
 
 
 class Resolver:
-    def __init__(self, inputs: dict[str, Any], loads_here: bool = True) -> None:
-        """`loads_here` is false on a cluster, where this machine's memory says nothing about the workers'."""
-        self.inputs = inputs
-        self.loads_here = loads_here
-        self.lock = Lock()
-        self.hashes = Hashes()
-        self._to_download: dict[str, list[str]] = {}
-        self._files: dict[str, list[str]] = {}
-        self._hub_down: HubDown | None = None
+    def __init__(
+        self, inputs: dict[str, Any], loads_here: bool = True, memory: int | None = None, pinned: bool = True
+    ) -> None:
+        """`loads_here` is false on a cluster, where this machine's free memory says nothing about the workers'.
 
-    def resolve(self, entries: list[Entry], download: bool = True) -> list[Source]:
+        Without `pinned`, for work that is not kept, the lock is not read and no file is hashed.
+        """
+        self.inputs, self.loads_here, self.memory = inputs, loads_here, memory
+        self.lock = Lock(empty=not pinned)
+        self.hashes = Hashes()
+        self._hashes = self.hashes if pinned else None
+        self._snapshots = Snapshots(self.lock)
+        self._tolerated: Collection[str] = ()
+
+    def resolve(
+        self, entries: list[Entry], download: bool = True, tolerated: Collection[str] = (), dry_run: bool = False
+    ) -> list[Source]:
+        """Without `download`, weights are left to `fetch`, unless the source depends on them and this is no dry run.
+
+        A `tolerated` model whose files are damaged gets a `fault` in place of an error.
+        """
+        self._tolerated, entries = tolerated, with_bases(entries)
         # Local entries first: their mistakes need no network to find.
         ordered = sorted(entries, key=lambda entry: entry.repo is not None)
-        sources = {entry.name: self._attempt(entry, self._locate) for entry in ordered}
+        sources = {entry.name: self._attempt(entry, partial(self._locate, entry)) for entry in ordered}
         for entry in entries:
-            if download and entry.name in self._to_download:
-                sources[entry.name] = self._attempt(entry, self._download)
+            source = sources[entry.name]
+            if source.lacks_files and not dry_run and (download or entry.optional or _depends_on_download(source)):
+                sources[entry.name] = self._attempt(entry, partial(self._download, entry, source))
         return [sources[entry.name] for entry in entries]
 
-    def _attempt(self, entry: Entry, action: Callable[[Entry], Source]) -> Source:
+    def _attempt(self, entry: Entry, action: Callable[[], Source]) -> Source:
         try:
             fallback = model_config.find_architecture(entry.architecture) if entry.architecture else None
             try:
-                return action(entry)
+                return action()
             except Unfetchable as error:
                 if not entry.optional:
                     raise
-                if isinstance(error, HubDown):
-                    self._hub_down = error
-                without = _shapes_only(entry, fallback) if fallback else _source(entry, UNAVAILABLE)
+                without = self._outline(entry, fallback) if fallback else blank_source(entry, UNAVAILABLE)
                 return replace(without, reason=str(error))
         except UserError as error:
             raise UserError(f"model {entry.name!r}: {error}") from None
 
-    def _locate(self, entry: Entry) -> Source:
-        if entry.repo:
-            return self._on_hub(entry, entry.repo)
-        if entry.path:
-            return self._in_folder(entry, Path(entry.path).expanduser().absolute())
-        return _shapes_only(entry, model_config.find_architecture(entry.architecture or ""))
+    def _download(self, entry: Entry, source: Source) -> Source:
+        fetch(source)
+        return self._locate(entry)
 
-    def _in_folder(self, entry: Entry, folder: Path) -> Source:
-        if not folder.is_dir():
+    def _locate(self, entry: Entry, depth: int = 0) -> Source:
+        if entry.repo:
+            return self._snapshots.use(entry.repo, entry.revision, partial(self._on_hub, entry, depth))
+        if not entry.path:
+            return self._outline(entry, model_config.find_architecture(entry.architecture or ""))
+        path = Path(entry.path).expanduser().absolute()
+        if path.is_file() and not entry.file and not entry.subfolder:
+            if path.suffix in (".safetensors", ".bin", ".json"):
+                raise UserError(f"its path is the file {path.name}. Only a GGUF model is one file: name the folder.")
+            entry, path = replace(entry, file=path.name), path.parent
+        if not path.is_dir():
             # The path stays out of an optional model's reason, which goes into numbers.json.
             named = "its path" if entry.optional else f"its path {entry.path!r}"
+            if path.suffix.lower() == ".gguf":
+                raise Unfetchable(f"{named} names no file. Check its spelling.")
             raise Unfetchable(f"{named} is not a folder. Name the folder that holds config.json and the weights.")
-        if not entry.weights:
-            return _shapes_only(entry, folder / "config.json")
-        source = _with_weights(entry, folder)
-        weights, names = checkpoint.local_weight_files(folder), checkpoint.names_in(folder)
-        hashes = {path.name: self.hashes.sha256(path) for path in weights}
-        small = ["config.json", *checkpoint.side_files(names, entry.trust_remote_code)]
-        identity = digest(hashes, {name: self.hashes.sha256(folder / name) for name in small})
-        stamps = {str(folder / name): self.hashes.stamps[str(folder / name)] for name in [*hashes, *small]}
-        return replace(source, identity=identity, weight_hashes=hashes, stamps=stamps)
+        shelf = local_shelf(path, entry.subfolder)
+        try:
+            return self._in_folder(self._examine(entry, shelf, depth))
+        except UserError as error:
+            if isinstance(error, Unfetchable) or depth:
+                raise
+            raise UserError(f"{error}\nThe checkpoint is in {shelf.folder}") from None
 
-    def _on_hub(self, entry: Entry, repo: str) -> Source:
-        commit = self.lock.commit(repo, entry.revision)
-        if commit is None or not hub_cache.is_whole(repo, commit, entry.weights, entry.trust_remote_code):
-            commit = self._fetch_small_files(entry, repo, commit or entry.revision)
-            self.lock.pin(repo, entry.revision, commit)
-        return self._at_commit(entry, repo, commit)
+    def _examine(self, entry: Entry, shelf: Shelf, depth: int) -> Examiner:
+        found = Examiner(entry, shelf, partial(self._base_of, entry, shelf, depth))
+        try:
+            found.examine()
+        except Damaged as error:
+            # In a cache, what is missing may only be waiting to be downloaded.
+            if depth or entry.name not in self._tolerated or (entry.repo and not shelf.download):
+                raise
+            found.source = replace(found.source, fault=str(error), to_download=[])
+        found.source = self._with_code(found.source)
+        return found
 
-    def _at_commit(self, entry: Entry, repo: str, commit: str) -> Source:
-        folder = hub_cache.snapshot(repo, commit)
-        if not entry.weights:
-            source = _shapes_only(entry, folder / "config.json")
-        elif entry.name in self._to_download:
-            source = replace(_shapes_only(entry, folder / "config.json"), status=MEASURED, folder=str(folder))
-            source = replace(source, files=self._files[entry.name], to_download=self._to_download[entry.name])
-        else:
-            source = _with_weights(entry, folder)
-        return replace(source, commit=commit, identity=commit)
+    def _outline(self, entry: Entry, config_file: Path) -> Source:
+        source = self._with_code(shapes_only(entry, config_file))
+        return identify_code(source, self._hashes) if entry.trust_remote_code else source
 
-    def _fetch_small_files(self, entry: Entry, repo: str, revision: str) -> str:
-        from innerproduct.sources import hub  # slow to import, and a cached commit has no need of it
+    def _in_folder(self, found: Examiner) -> Source:
+        source = found.source
+        if source.status != MEASURED and not source.trust_remote_code:
+            return source
+        if self._hashes and not all(map(self._hashes.knows, source.paths)):
+            self._check_memory(source)  # before minutes of hashing
+        return identify_folder(found, self._hashes)
 
-        if self._hub_down:
-            raise self._hub_down
-        listing = hub.list_files(repo, revision)
-        commit, names = listing.commit, listing.files
-        if entry.weights:
-            checkpoint.weight_entry(names)
-        if "config.json" not in names:
-            raise UserError(f"{repo} has no config.json, so it is not a transformers model. Check the repo.")
-        settings = model_config.read_model_config(hub.download(repo, commit, "config.json"))
-        model_config.check_causal(settings)
-        side_files = checkpoint.side_files(names, entry.trust_remote_code)
-        wanted = side_files if entry.weights else [name for name in side_files if name.endswith(".py")]
-        # The tokenizer's settings come last, as they are the sign that its other files are there.
-        for name in sorted(wanted, key=lambda name: name == checkpoint.TOKENIZER_SETTINGS):
-            hub.download(repo, commit, name)
-        if entry.weights:
-            model_config.check_not_quantised(settings)
-            checkpoint.check_tokenizer(names)
-            if checkpoint.TOKENIZER_SETTINGS not in names:
-                mark = hub_cache.absence_mark(repo, commit, checkpoint.TOKENIZER_SETTINGS)
-                mark.parent.mkdir(parents=True, exist_ok=True)
-                mark.touch()
-            folder = hub_cache.snapshot(repo, commit)
-            weights = checkpoint.weight_files(names, lambda index: hub.download(repo, commit, index))
-            if missing := [name for name in weights if not (folder / name).is_file()]:
-                hub.check_access(repo, commit, missing[0])  # a gate may stand only before the weights
-                self._check_prompt(folder, settings)
-                self._to_download[entry.name], self._files[entry.name] = missing, weights
-        return commit
+    def _on_hub(self, entry: Entry, depth: int, commit: str, whole: Shelf) -> Source:
+        repo, shelf = entry.repo or "", whole.within(entry.subfolder)
+        found = self._examine(entry, shelf, depth)
+        source = found.source
+        if source.tokenizer_folder and not shelf.download:
+            check_cached_tokenizer(repo, commit, shelf if source.tokenizer_folder == source.folder else shelf.above)
+        if source.to_download:
+            self._snapshots.check_access(repo, commit, source.to_download)
+            self._check_memory(source)
+            self._check_prompt(source)
+        return identify_commit(found, commit)
 
-    def _check_prompt(self, folder: Path, settings: dict[str, Any]) -> None:
+    def _base_of(self, entry: Entry, shelf: Shelf, depth: int, config: dict[str, Any]) -> Source:
+        if depth >= BASES:
+            raise UserError("its adapters name each other as their base.")
+        base = entry.base_entry or own_base(entry, shelf.folder, config)
+        trusted = base.trust_remote_code or entry.trust_remote_code
+        base = replace(base, dtype=entry.dtype, weights=entry.weights, optional=entry.optional)
+        try:
+            return self._locate(replace(base, trust_remote_code=trusted), depth + 1)
+        except UserError as error:
+            if depth:
+                raise
+            named, mend = entry.base or base.repo, "" if entry.base else f" {NAME_IT}"
+            error.args = (f"its base{f' {named!r}' if named else ''} cannot be used: {error}{mend}",)
+            raise
+
+    def _with_code(self, source: Source) -> Source:
+        """Code from another repo is locked as weights are."""
+        repos = model_config.code_repos(source) if source.trust_remote_code else []
+        commits = {repo: self._snapshots.use(repo, "main", _get_code) for repo in repos}
+        return replace(source, code_commits=source.code_commits | commits)
+
+    def _check_memory(self, source: Source) -> None:
+        if (self.loads_here or self.memory) and not source.fault:
+            fit.check_one_block(source, self.memory)
+
+    def _check_prompt(self, source: Source) -> None:
         """An early warning only: the model's own tokenizer checks again once it is loaded."""
         from tokenizers import Tokenizer
 
         tokens = 0
         with suppress(Exception):  # `tokenizers` raises nothing more specific
-            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            tokenizer = Tokenizer.from_file(str(Path(source.tokenizer_folder or source.folder, "tokenizer.json")))
             tokenizer.no_padding()
             tokens = len(tokenizer.encode(self.inputs["prompt"], add_special_tokens=False))
-        fit.check_length("inputs.prompt", tokens, fit.context_length(settings))
-
-    def _download(self, entry: Entry) -> Source:
-        from innerproduct.sources import hub
-
-        repo = entry.repo or ""
-        commit = self.lock.commit(repo, entry.revision) or ""
-        for name in self._to_download.pop(entry.name):
-            print(f"{entry.name}: downloading {name} from {repo} at {commit[:12]}", file=sys.stderr)
-            hub.download(repo, commit, name)
-        return self._at_commit(entry, repo, commit)
+        fit.check_length("inputs.prompt", tokens, fit.context_length(source.settings))
 
 
-def _source(entry: Entry, status: str) -> Source:
-    revision = entry.revision if entry.repo else None
-    return Source(
-        entry.name,
-        status,
-        entry.dtype,
-        entry.trust_remote_code,
-        repo=entry.repo,
-        revision=revision,
-        series=entry.series,
-    )
+def _get_code(commit: str, shelf: Shelf) -> str:
+    if not [shelf.get(name) for name in shelf.names if name.endswith(".py") and "/" not in name]:
+        raise UserError("the repo that its auto_map names has no Python files. Check config.json.")
+    return commit
 
 
-def _shapes_only(entry: Entry, config_file: Path) -> Source:
-    settings = model_config.read_model_config(config_file)
-    model_config.check_causal(settings)
-    architecture = model_config.architecture_digest(settings)
-    return replace(
-        _source(entry, SHAPES_ONLY),
-        config_file=str(config_file.absolute()),
-        settings=settings,
-        architecture=architecture,
-    )
-
-
-def _with_weights(entry: Entry, folder: Path) -> Source:
-    try:
-        weights = checkpoint.local_weight_files(folder)
-        source = _shapes_only(entry, folder / "config.json")
-        settings = model_config.read_model_config(folder / "config.json")
-        model_config.check_not_quantised(settings)
-        values = sum(headers.count_values(path) for path in weights)
-        checkpoint.check_tokenizer(checkpoint.names_in(folder))
-    except UserError as error:
-        raise UserError(f"{error}\nThe checkpoint is in {folder}") from None
-    size = fit.loaded_bytes(values, entry.dtype, settings)
-    return replace(
-        source, status=MEASURED, folder=str(folder), files=[path.name for path in weights], loaded_bytes=size
-    )
+def _depends_on_download(source: Source) -> bool:
+    """A GGUF file holds its own settings, and an adapter can change its base's."""
+    own = bool(source.to_download and (source.gguf or source.base))
+    return own or bool(source.base and _depends_on_download(source.base))

@@ -1,6 +1,7 @@
 """A model of the config, resolved to files."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from innerproduct.base.hashes import Stamp
@@ -14,22 +15,43 @@ class Source:
     status: str
     dtype: str = "float32"
     trust_remote_code: bool = False
-    config_file: str = ""
+    config_file: str = ""  # a GGUF model has none
     settings: dict[str, Any] = field(default_factory=dict)  # those of config.json, or what a GGUF file's stand for
-    architecture: str = ""  # a digest of config.json's settings
-    folder: str = ""  # holds the weights and the tokenizer
+    architecture: str = ""  # a digest of the settings
+    folder: str = ""  # holds the weights
     files: list[str] = field(default_factory=list)  # in that folder, those with the tensors
+    passed_over: list[list[str]] = field(default_factory=list)  # in that folder, other whole sets of weights
+    gguf: bool = False
+    tokenizer_folder: str = ""  # empty where the tokenizer is the GGUF file's or the base's
     base: "Source | None" = None  # of an adapter
     code_commits: dict[str, str] = field(default_factory=dict)  # of the other repos that its own code is in
-    to_download: list[str] = field(default_factory=list)  # what `fetch` has still to get
+    to_download: list[str] = field(default_factory=list)  # what `fetch` has still to get, besides the base's
+    listed: bool = True  # false where the Hub could not say whether the commit has more files than the cache
     stamps: dict[str, Stamp] = field(default_factory=dict)  # by path, of each local file that went into `identity`
-    identity: str = ""  # the commit, or a digest of the folder's files
+    identity: str = ""  # the commit, or a digest of all that was read
+    former_identity: str = ""  # a folder's in older archives: its weights, config and tokenizer alone
     weight_hashes: dict[str, str] = field(default_factory=dict)  # of a folder; a commit's are taken at loading
     loaded_bytes: int = 0
     repo: str | None = None
     revision: str | None = None
     commit: str | None = None
+    subfolder: str | None = None
     series: str | None = None
     reason: str | None = None  # why an optional model could not be had
     fault: str | None = None  # why a compared model's files cannot be used
     notes: list[str] = field(default_factory=list)  # for the terminal and the report, so with no path in them
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(self.folder, name) for name in self.files]
+
+    @property
+    def lacks_files(self) -> bool:
+        return bool(self.to_download or (self.base and self.base.lacks_files))
+
+    @property
+    def pins(self) -> dict[tuple[str, str], str]:
+        """The commit of each repo and revision that it stands on, as the lock holds them."""
+        own = {(self.repo, self.revision): self.commit} if self.repo and self.revision and self.commit else {}
+        code = {(repo, "main"): commit for repo, commit in self.code_commits.items()}
+        return (self.base.pins if self.base else {}) | code | own

@@ -30,14 +30,14 @@ class Recipe:
 
 
 def as_parameters(weights: Weights, source: Source) -> "Parameters":
-    return Parameters(weights, skeleton_of(source))
+    return Parameters(weights, skeleton_of(source), converted=isinstance(weights, Parameters) or bool(source.base))
 
 
 class Parameters:
     """`tensors` holds what the module has a place for, whatever its shape. A tied name is there only if stored."""
 
     def __init__(self, stored: Weights, skeleton: Any, converted: bool = False) -> None:
-        """`converted` says that the names and layouts are the module's already."""
+        """`converted` says that where all names are the module's already, so are the layouts."""
         self.stored = unwrapped(stored)
         self.skeleton = skeleton
         self.expected = {name: tuple(tensor.shape) for name, tensor in skeleton.state_dict().items()}
@@ -45,6 +45,7 @@ class Parameters:
         self.unused: dict[str, str] = {}  # the stored tensors without a place, by the names that the rules give them
         self.unjoined: dict[str, list[str]] = {}  # parameters whose stored parts do not fit together
         self._recipes: dict[str, Recipe] = {}
+        converted = converted and self.stored.tensors.keys() <= self.expected.keys()
         transforms = [] if converted else get_model_conversion_mapping(skeleton)
         for recipe in self._sort_out(transforms):
             self._describe(recipe)

@@ -23,6 +23,8 @@ class Blocks:
 
     length: int
     scales: list[float]
+    members: list[int] | None = None  # for each weight, which scale is its own; None where the runs lie in order
+    rows: int = 1  # how many rows share each scale
 
 
 class Weights(Protocol):
@@ -36,5 +38,5 @@ class Weights(Protocol):
         ...
 
     def blocks(self, name: str, output: int) -> Blocks | None:
-        """None where the matrix is not quantised."""
+        """None where the matrix is not quantised. In a stack of experts, `output` is expert * outputs + row."""
         ...

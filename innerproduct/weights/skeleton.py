@@ -20,13 +20,17 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, describe, suggest
+from innerproduct.sources.model_config import own_classes
+from innerproduct.sources.packed import without_packing
 from innerproduct.sources.source import Source
 
 
 def read_config(source: Source) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    kind, classes = source.settings["model_type"], source.settings.get("auto_map") or {}
+    if source.fault and not source.settings:
+        raise UserError(source.fault)
+    kind, classes = source.settings["model_type"], own_classes(source)
     own_code = "AutoModelForCausalLM" in classes
     if kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not (own_code and source.trust_remote_code):
         if own_code:
@@ -37,14 +41,14 @@ def read_config(source: Source) -> Any:
             f"its model_type {kind!r} is unknown to transformers {transformers.__version__}. "
             f"{suggest(kind, MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)} For a new family, upgrade transformers."
         )
-    folder = str(Path(source.config_file).parent)
+    folder = str(Path(source.config_file).parent) if source.config_file else source.folder
     try:
         reader = transformers.AutoConfig
         if source.trust_remote_code and (own_class := classes.get("AutoConfig")):
-            reader = get_class_from_dynamic_module(own_class, folder, **code_revision(source, own_class))
+            reader = get_class_from_dynamic_module(own_class, folder, **code_revision(source, "AutoConfig"))
         # Through a file, since transformers mends some settings only as it reads one.
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "config.json").write_text(json.dumps(_without_packing(source.settings)))
+            Path(scratch, "config.json").write_text(json.dumps(without_packing(source.settings)))
             config = reader.from_pretrained(scratch, trust_remote_code=False)
     except Exception as error:
         raise UserError(f"its config.json is not valid ({describe(error)}). Mend the file.") from None
@@ -54,15 +58,14 @@ def read_config(source: Source) -> Any:
     return config
 
 
-def code_revision(source: Source, class_name: str) -> dict[str, str]:
-    """A class named as "owner/repo--file.Class" comes from the locked commit of that repo."""
-    commit = source.code_commits.get(class_name.partition("--")[0])
+def code_revision(source: Source, auto_class: str) -> dict[str, Any]:
+    """A class from another repo is taken from that repo's locked commit."""
+    commit = source.code_commits.get(own_classes(source).get(auto_class, "").partition("--")[0])
     return {"code_revision": commit} if commit else {}
 
 
 def code_options(source: Source) -> dict[str, Any]:
-    own_class = (source.settings.get("auto_map") or {}).get("AutoModelForCausalLM", "")
-    return {"trust_remote_code": source.trust_remote_code, **code_revision(source, own_class)}
+    return {"trust_remote_code": source.trust_remote_code, **code_revision(source, "AutoModelForCausalLM")}
 
 
 def skeleton_of(source: Source, config: Any = None) -> Any:
@@ -89,14 +92,6 @@ def _build(config: Any, experts: tuple[str, ...], options: dict[str, Any]) -> An
         if len(experts) == 1:
             raise
         return _build(config, experts[1:], options)
-
-
-def _without_packing(settings: Any) -> Any:
-    """It says how the weights are stored, and they reach transformers as plain numbers."""
-    if not isinstance(settings, dict):
-        return settings
-    packing = ("quantization_config", "compression_config")
-    return {key: _without_packing(value) for key, value in settings.items() if key not in packing}
 
 
 @contextmanager

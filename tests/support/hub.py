@@ -7,6 +7,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from huggingface_hub import close_session, constants
+
+from innerproduct.base.files import files_under
+
 LISTING = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)(?:/revision/(?P<revision>.+))?")
 FILE = re.compile(r"/(?P<repo>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<name>.+)")
 
@@ -15,6 +19,7 @@ class MockHub:
     def __init__(self):
         self.commits, self.names, self.requests = {}, {}, []
         self.status = None  # answers everything with this, when set
+        self.first_answers = []  # each a status and its headers, given before anything else
         self.gated, self.silent = set(), False
         self.closing = threading.Event()
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (Handler,), {"hub": self}))
@@ -22,7 +27,7 @@ class MockHub:
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
 
     def commit(self, repo, folder, *names, **extra_files):
-        files = {path.name: path.read_bytes() for path in folder.iterdir()} | extra_files
+        files = {name: path.read_bytes() for name, path in files_under(folder).items()} | extra_files
         commit = hashlib.sha1(f"{repo}{len(self.commits)}".encode()).hexdigest()
         self.commits[repo, commit] = files
         self.names |= {(repo, name): commit for name in (commit, *names)}
@@ -32,9 +37,19 @@ class MockHub:
         return {
             "HF_ENDPOINT": self.address,
             "HF_HUB_CACHE": str(cache),
+            "HF_ASSETS_CACHE": f"{cache}-assets",
             "HF_HUB_DISABLE_XET": "1",
             "NO_PROXY": "127.0.0.1",
         }
+
+    def serve_this_process(self, monkeypatch, cache):
+        """huggingface_hub reads the environment once, on import."""
+        settings = self.environment(cache) | {"ENDPOINT": self.address, "HF_HUB_OFFLINE": False}
+        settings["HUGGINGFACE_CO_URL_TEMPLATE"] = self.address + "/{repo_id}/resolve/{revision}/{filename}"
+        for name in settings.keys() & vars(constants).keys():
+            monkeypatch.setattr(constants, name, settings[name])
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        close_session()
 
     def close(self):
         self.closing.set()
@@ -51,12 +66,15 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(f"{self.command} {path}")
         if hub.silent:
             return hub.closing.wait(60)
+        if hub.first_answers:
+            status, headers = hub.first_answers.pop(0)
+            return self.answer(status, more=headers)
         if hub.status:
             return self.answer(hub.status)
         asked = LISTING.fullmatch(path) or FILE.fullmatch(path)
         if asked is None or not any(repo == asked["repo"] for repo, _ in hub.commits):
             return self.answer(401, code="RepoNotFound")
-        repo, name = asked["repo"], asked.groupdict().get("name")
+        repo, name = asked["repo"], unquote(asked.groupdict().get("name", "")) or None
         if (commit := hub.names.get((repo, unquote(asked["revision"] or "main")))) is None:
             return self.answer(404, code="RevisionNotFound")
         files = hub.commits[repo, commit]
@@ -71,10 +89,10 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def answer(self, status, body=b"", code=None, commit=None):
+    def answer(self, status, body=b"", code=None, commit=None, more=None):
         self.send_response(status)
         headers = {"X-Error-Code": code, "X-Repo-Commit": commit, "ETag": f'"{hashlib.sha256(body).hexdigest()}"'}
-        for name, value in {**headers, "Content-Length": str(len(body))}.items():
+        for name, value in {**headers, **(more or {}), "Content-Length": str(len(body))}.items():
             if value:
                 self.send_header(name, value)
         self.end_headers()

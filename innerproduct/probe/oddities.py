@@ -1,0 +1,48 @@
+"""What a reader should know about a checkpoint that loads all the same."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from innerproduct.base.errors import UserError, listing
+from innerproduct.probe.model import Model
+from innerproduct.weights.naming import Parameters
+from innerproduct.weights.opening import open_weights
+
+
+def oddities(model: Model) -> list[str]:
+    source = model.source
+    other_copies = [_against(model, files) for files in source.passed_over] if not source.base else []
+    return [note for note in (_tokens_without_rows(model), *other_copies) if note]
+
+
+def _tokens_without_rows(model: Model) -> str | None:
+    rows, vocabulary = len(model.table), model.tokenizer.get_vocab()
+    beyond = sorted((token for token, number in vocabulary.items() if number >= rows), key=vocabulary.get)
+    if not beyond:
+        return None
+    return (
+        f"The tokenizer is larger than the embedding table, which has {rows:,} rows: there is no row for "
+        f"{listing(map(repr, beyond), 3)}. Tokens were added without resize_token_embeddings, or it is another "
+        "model's tokenizer. Text with such a token cannot be measured."
+    )
+
+
+def _against(model: Model, files: list[str]) -> str | None:
+    """A .bin file also holds tied tensors under their second names, so only those that were read are compared."""
+    read, both = model.weights, f"{listing(files, 1)} and {listing(model.source.files, 1)}"
+    try:
+        other = Parameters(open_weights(replace(model.source, files=files)), read.skeleton)
+        differing = [
+            name for name in read.tensors if name not in other.tensors or not _same(read.read(name), other.read(name))
+        ]
+    except UserError as error:
+        return f"{both} could not be compared: {error}"
+    if differing:
+        return f"{both} differ, in {listing(differing, 2)}. One of them may be left over from an earlier save."
+    return None
+
+
+def _same(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and torch.allclose(one.float(), other.float(), rtol=0, atol=0, equal_nan=True)

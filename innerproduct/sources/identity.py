@@ -1,0 +1,60 @@
+"""One name for all that a model's numbers depend on, by which its results are cached."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from innerproduct.base.errors import UserError
+from innerproduct.base.files import digest
+from innerproduct.base.hashes import Hashes, Stamp, stamp
+from innerproduct.sources.examining import Examiner
+from innerproduct.sources.source import Source
+
+
+def identify_folder(found: Examiner, hashes: Hashes | None) -> Source:
+    """Without `hashes`, a file's stamp stands for its content."""
+    source, folder = found.source, found.shelf.folder
+    weights = {name: folder / name for name in source.files}
+    others = found.chat | {name: folder / name for files in source.passed_over for name in files}
+    weight_hashes = _hash(weights, hashes)
+    main = digest(weight_hashes, _hash(found.small, hashes))
+    further = _depends_on(source) | _hash(others, hashes)
+    return replace(
+        source,
+        identity=digest(main, further) if further else main,
+        former_identity=main,
+        weight_hashes=weight_hashes if hashes else {},
+        stamps=_stamps(weights | found.small | others, hashes) | (source.base.stamps if source.base else {}),
+    )
+
+
+def identify_commit(found: Examiner, commit: str) -> Source:
+    source, shelf, further = found.source, found.shelf, _depends_on(found.source)
+    if source.gguf or shelf.under:
+        further["files"] = [shelf.under, source.files]
+    if not shelf.download:
+        further["cached"] = sorted(found.small | found.chat)
+    identity, stamps = digest(commit, further) if further else commit, source.base.stamps if source.base else {}
+    return replace(source, commit=commit, identity=identity, stamps=stamps, listed=bool(shelf.download))
+
+
+def identify_code(source: Source, hashes: Hashes | None) -> Source:
+    """Of an architecture that runs its own code."""
+    code = {path.name: path for path in Path(source.config_file).parent.glob("*.py")}
+    return replace(source, identity=digest(_hash(code, hashes), source.code_commits), stamps=_stamps(code, hashes))
+
+
+def _depends_on(source: Source) -> dict[str, Any]:
+    found = {"base": source.base and source.base.identity, "code": source.code_commits, "fault": source.fault}
+    return {key: value for key, value in found.items() if value}
+
+
+def _hash(files: dict[str, Path], hashes: Hashes | None) -> dict[str, str]:
+    try:
+        return {name: hashes.sha256(path) if hashes else digest(stamp(path)) for name, path in files.items()}
+    except OSError as error:
+        raise UserError(f"{Path(error.filename or '').name} cannot be read: {error.strerror}.") from None
+
+
+def _stamps(files: dict[str, Path], hashes: Hashes | None) -> dict[str, Stamp]:
+    return {str(path): hashes.stamps[str(path)] if hashes else stamp(path) for path in files.values()}
