@@ -1,0 +1,100 @@
+"""Real attention at the last position: one head worked by hand, and every head's weights."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from innerproduct.probe.model import Model
+from innerproduct.probe.residual.by_hand import Attended
+from innerproduct.probe.residual.following import attending_blocks, follow_prompt
+from innerproduct.probe.residual.shares import split_prompt
+from innerproduct.probe.rounding import worst
+from innerproduct.step import DoesNotApply, Result
+
+STANDARD = ["attention", "rival"]  # these names have the workflow's meaning here, and in a copy of this file
+SHOWN = 12  # tokens in the worked head's table
+LISTED = 16  # in a longer prompt, the report shows only the tokens that each head weighs most
+
+
+def measure(model: Model, prompt: str, target: str, rival: str | None = None) -> Result:
+    ids = model.tokens.encode(prompt, "prompt")
+    seen, tokens = follow_prompt(model, ids), model.tokens.pieces(ids)
+    if not seen.attended:
+        unseen = attending_blocks(seen.anatomy)
+        raise DoesNotApply("its attention takes a form that is not read" if unseen else "this model has no attention")
+    if not all(one.weights.isfinite().all() for one in seen.attended):
+        raise DoesNotApply("some attention weights are not finite")
+    heads: dict[int, list[tuple[Attended, int]]] = {}
+    for one in seen.attended:
+        heads.setdefault(one.block, []).extend((one, head) for head in range(len(one.weights)))
+
+    block, head, chosen = next(iter(heads)), 0, "first"
+    with suppress(DoesNotApply):
+        for top in split_prompt(model, ids, target, rival).largest_heads(1):
+            block, head, chosen = top["block"], top["head"], "largest share"
+
+    # Seven places are all that float32 holds of a weight near 1, and a long prompt has a million weights.
+    weights = {at: torch.stack([one.weights[i] for one, i in own]).round(decimals=7) for at, own in heads.items()}
+    numbers = {
+        "tokens": tokens,
+        "blocks": [{"block": at, "weights": rows} for at, rows in weights.items()],
+        "unread_blocks": [at for at in attending_blocks(seen.anatomy) if at not in heads],
+        "heads": sum(map(len, heads.values())),
+        **worst(one.check for one in seen.attended).numbers(),
+        "on_first_token": torch.cat([rows[:, 0] for rows in weights.values()]).mean(),
+        "worked": {"block": block, "head": head, "chosen": chosen, **worked(*heads[block][head], tokens)},
+        **({"spread": spread(seen.attended)} if len(ids) > 1 else {}),
+    }
+    if len(ids) > LISTED:
+        numbers["blocks_in_brief"] = [{"block": at, **heaviest(rows)} for at, rows in weights.items()]
+    return Result(numbers, {"worked": numbers["worked"]["keys"]})
+
+
+def worked(one: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
+    weights, values = one.by_hand[head], one.first_values[head]
+    shown = sorted(weights.argsort(descending=True, stable=True)[:SHOWN].tolist())
+    keys = [
+        {
+            "position": at,
+            "token": tokens[at],
+            "product": one.products[head, at],
+            "scaled": one.products[head, at] * one.scale,
+            "masked": one.scores[head, at] == -torch.inf,
+            "score": one.scores[head, at],
+            "weight": weights[at],
+            "value": values[at],
+        }
+        for at in shown
+    ]
+    top = int(weights.argmax())
+    return {
+        "head_size": one.size,
+        "scale": one.scale,
+        "by_root": abs(one.scale * one.size**0.5 - 1) < 1e-6,
+        "extras": one.extras,
+        "keys": keys,
+        "top": keys[shown.index(top)],
+        "terms": [{"q": q, "k": k} for q, k in one.terms[head].T],
+        "all_weights": weights.sum(),  # less than 1 where a sink takes the rest
+        "weighted_sum": weights @ values,
+        "output": one.first_output[head],
+        "corner": one.corner[head],
+        **one.check.numbers(),
+    }
+
+
+def spread(attended: list[Attended]) -> dict[str, Any]:
+    """Of q · k over the keys, in each head of the first one's size; and how sharp softmax is, scaled or not."""
+    alike = [one for one in attended if one.size == attended[0].size]
+    products = torch.cat([one.products for one in alike])
+    masked = torch.cat([one.scores for one in alike]) == -torch.inf
+    spreads, size = products.std(1), attended[0].size
+    raw, scaled = ((products / by).masked_fill(masked, -torch.inf).softmax(1).amax(1).mean() for by in (1, size**0.5))
+    ends = {"lowest": spreads.min(), "median": spreads.quantile(0.5), "highest": spreads.max()}
+    return {"head_size": size, "expected": size**0.5, **ends, "top_raw": raw, "top_scaled": scaled}
+
+
+def heaviest(weights: torch.Tensor, count: int = 6) -> dict[str, torch.Tensor]:
+    positions = weights.argsort(dim=1, descending=True, stable=True)[:, :count].sort(1).values
+    return {"positions": positions, "weights": weights.gather(1, positions)}

@@ -1,0 +1,60 @@
+"""A target of several tokens: the probability of all of it, and what the model itself would write."""
+
+import torch
+from torch import Tensor
+
+from innerproduct.probe.model import Model
+from innerproduct.probe.residual.following import scores_at
+from innerproduct.probe.tokens import SENTENCEPIECE_SPACE
+from innerproduct.step import DoesNotApply, Result
+
+STANDARD = ["whole_word"]  # this name has the workflow's meaning here, and in a copy of this file
+WRITTEN = 4
+
+
+def measure(model: Model, prompt: str, target: str) -> Result:
+    word, ids = model.tokens.word(target, "target"), model.tokens.encode(prompt, "prompt")
+    # A space that is a token of its own has to be written too.
+    lacks_space = word.after_space and word.pieces[0].strip()
+    pieces = [model.tokenizer.convert_tokens_to_ids(SENTENCEPIECE_SPACE)] * bool(lacks_space) + word.ids
+    room = (model.tokens.context or torch.inf) - len(ids) + 1
+    if len(pieces) > room:
+        raise DoesNotApply("the prompt and the target together are longer than the model's context")
+
+    known = {(): model.read_out(ids).scores}  # the scores that follow the prompt and these further tokens
+    known |= scores_after(model, ids, pieces[:-1])
+    logs = torch.stack([known[tuple(pieces[:at])].float().log_softmax(0)[piece] for at, piece in enumerate(pieces)])
+    if logs.isnan().any():
+        raise DoesNotApply("some scores are not finite")
+
+    # Each token costs a pass, so this is left out where the target is one token and the top five say it all.
+    written: list[int] = []
+    while len(pieces) > 1 and len(written) < min(WRITTEN, room) and model.tokenizer.eos_token_id not in written:
+        if tuple(written) not in known:
+            known |= scores_after(model, ids, written)
+        if known[tuple(written)].isnan().any():
+            break
+        written.append(int(known[tuple(written)].argmax()))
+
+    rows = [
+        {"token": text, "id": piece, "probability": log.exp()}
+        for text, piece, log in zip(model.tokens.pieces(pieces), pieces, logs.cpu().double(), strict=True)
+    ]
+    numbers = {
+        "pieces": rows,
+        "first_probability": rows[0]["probability"],
+        "probability": logs.cpu().double().sum().exp(),
+        "log_probability": logs.cpu().double().sum(),
+        "next_tokens": model.tokens.pieces(written),
+    }
+    return Result(numbers, {"pieces": rows})
+
+
+def scores_after(model: Model, prompt: list[int], further: list[int]) -> dict[tuple[int, ...], Tensor]:
+    """After each of the further tokens, from one pass."""
+    if not further:
+        return {}
+    ids, mask = model.batch_of(prompt + further)
+    positions = torch.tensor(range(len(prompt), ids.shape[1]), device=ids.device)
+    scores = scores_at(model, ids, mask, (torch.zeros_like(positions), positions))
+    return {tuple(further[: at + 1]): row for at, row in enumerate(scores)}
