@@ -8,9 +8,9 @@ import jinja2
 from markupsafe import Markup
 
 from innerproduct.base.errors import UserError, describe
-from innerproduct.base.paths import layered
 from innerproduct.config.steps import find_steps
 from innerproduct.report import filters
+from innerproduct.report.environment import Environment
 from innerproduct.report.finishing import finish
 from innerproduct.report.helpers import Helpers
 from innerproduct.report.pages import to_html
@@ -18,12 +18,6 @@ from innerproduct.report.pdf import to_pdf
 from innerproduct.report.tree import Node
 from innerproduct.results.numbers import Numbers, failures
 from innerproduct.results.outcome import Folder
-
-
-class _Environment(jinja2.Environment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        """A result may have a key such as `values`, which is also a method of dict."""
-        return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
 
 def build_report(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> dict[str, bytes]:
@@ -48,20 +42,10 @@ def build_report(numbers: Numbers, folders: dict[str, Folder], settings: dict[st
 
 
 def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> list[Node]:
-    @jinja2.pass_context  # or Jinja would put constants through it while compiling
-    def swap_for_placeholder(_: Any, value: Any) -> Markup:
+    def swap_for_placeholder(value: Any) -> Markup:
         return value if isinstance(value, Markup) else helpers.parser.hold(filters.as_node(value))
 
-    environment = _Environment(
-        loader=jinja2.FileSystemLoader(layered("templates"), encoding="utf-8-sig"),
-        autoescape=True,  # marks what macros return as the template's own text
-        finalize=swap_for_placeholder,
-        undefined=jinja2.StrictUndefined,
-        optimized=False,  # each template runs once, so folding its constants costs more than it saves
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = Environment(swap_for_placeholder)
     helpers = Helpers(environment, numbers, find_steps(), settings["publish"], folders)
 
     def called(helper: Any) -> Any:
@@ -70,7 +54,7 @@ def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict
             helpers.parser.hold(helper(*args, **named)) if "caller" in named else helper(*args, **named)
         )
 
-    environment.filters |= {**filters.FILTERS, "names": helpers.names}
+    environment.filters["names"] = helpers.names
     environment.globals |= {name: called(getattr(helpers, name)) for name in helpers.OFFERED}
     environment.globals |= {
         "numbers": numbers,
