@@ -206,7 +206,13 @@ def test_an_architecture_is_known_by_what_decides_its_shapes():
         saved_again = json.loads(transformers.AutoConfig.from_pretrained(file).to_json_string())
         further = {"eos_token_id": 9, "dtype": "float32", "block_mlp_init_scale": 1.0, "num_heads": 16}
         assert same_shapes(shape_settings(shipped), shape_settings(saved_again | further)), file
-        changes = {"vocab_size": 9, "head_dim": 9, "mlp_bias": True, "num_key_value_heads": 1, "model_type": "other"}
+        changes = {
+            "vocab_size": 9,
+            "num_attention_heads": 2,
+            "mlp_bias": True,
+            "num_key_value_heads": 1,
+            "model_type": "other",
+        }
         for key, value in changes.items():
             assert not same_shapes(shape_settings(shipped), shape_settings(shipped | {key: value})), (file, key)
 

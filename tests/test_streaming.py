@@ -96,6 +96,16 @@ def test_a_weight_that_is_changed_outside_a_pass_stays_changed_until_it_is_put_b
     assert torch.equal(pair[1].scores(PROMPT), before) and weights[1].cell.changed is None
 
 
+def test_many_prompts_share_one_reading_and_keep_their_bits(pair, monkeypatch):
+    prompts, read, weights = [PROMPT, [7], [9, 8, 7, 6, 5]], [], pair[1].weights
+    monkeypatch.setattr(weights, "read", lambda name, plain=weights.read: read.append(name) or plain(name))
+    for vector, prompt in zip(pair[1].last_vectors(prompts), prompts, strict=True):
+        assert torch.equal(vector, pair[0].read_out(prompt).h)
+    assert sorted(read) == sorted(name for name in weights.tensors if ".layers." in name)
+    with pytest.raises(IndexError):
+        pair[1].last_vectors([PROMPT, [10**6]])
+
+
 def test_a_reader_can_generate(pair):
     whole, streamed = (model.module.generate(torch.tensor([PROMPT]), max_new_tokens=4) for model in pair)
     with torch.inference_mode():

@@ -61,8 +61,8 @@ def load(source: Source, device: str = "cpu", memory: int | None = None, weights
     _read_generation_config(module, source)
     with ThreadPoolExecutor(1) as beside:
         hashes = beside.submit(_weight_hashes, source) if weights is None else None
-        streamed = fill(module, source, room)
-    model = Model(module, tokenizer, parameters, source, streamed)
+        stream = fill(module, source, room)
+    model = Model(module, tokenizer, parameters, source, stream)
     _check_looks_backward(model)
     check_whole(parameters, list(report["missing_keys"]))
     unused = {*report["unexpected_keys"], *(name for name in parameters.unused.values() if name in parameters.tensors)}

@@ -1,6 +1,7 @@
 """A loaded model, as the steps see it."""
 
 import inspect
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.operations import Trace
 from innerproduct.probe.products import Product, watching
 from innerproduct.probe.readout import ReadOut
+from innerproduct.probe.streaming import Stream
 from innerproduct.probe.tokens import Tokens
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import Source
@@ -22,6 +24,7 @@ from innerproduct.weights.naming import Parameters
 # Past this length only the last position is scored, since all the scores would take gigabytes.
 LONG_PROMPT = 256
 OBSERVATIONS = 4
+TOKENS_TOGETHER = 2048  # bounds the activations that wait their turn at a block
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,12 @@ class Model:
     """`module` and `tokenizer` are transformers' own. Steps share them, so each leaves them as it found them."""
 
     def __init__(
-        self, module: Any, tokenizer: Any, weights: Any = None, source: Any = None, streamed: bool = False
+        self, module: Any, tokenizer: Any, weights: Any = None, source: Any = None, stream: Stream | None = None
     ) -> None:
         self.weights: Parameters = weights  # as they are stored, by the module's parameter names
         self.source: Source = source
-        self.streamed = streamed  # some blocks are read from disk in each pass
+        self.streamed = stream is not None  # some blocks are read from disk in each pass
+        self._stream = stream
         self.module = module.eval().requires_grad_(False)
         self.tokenizer = tokenizer
         self.table: Tensor = module.get_input_embeddings().weight  # [vocabulary, width]
@@ -88,11 +92,25 @@ class Model:
 
     def last_vector(self, prompt: list[int]) -> Tensor:
         """What the output layer receives at the last position. The same as `read_out(prompt).h`, but quicker."""
-        received: list[Tensor] = []
-        if (head := self.module.get_output_embeddings()) is not None:
-            with head.register_forward_pre_hook(lambda _, arguments: received.extend(arguments[:1])):
-                self.forward(*self.batch_of(prompt), last_only=True)
-        return received[-1].flatten(0, -2)[-1] if received else self.read_out(prompt).h
+        return self.last_vectors([prompt])[0]
+
+    def last_vectors(self, prompts: list[list[int]]) -> list[Tensor]:
+        """Each exactly as it is alone. A streamed model reads its blocks once for many prompts."""
+        head, received = self.module.get_output_embeddings(), threading.local()
+
+        def run(prompt: list[int]) -> Tensor | None:
+            received.inputs = ()
+            self.forward(*self.batch_of(prompt), last_only=True)
+            return received.inputs[0].flatten(0, -2)[-1].clone() if received.inputs else None
+
+        found: list[Tensor | None] = [None] * len(prompts)
+        if head is not None:
+            with head.register_forward_pre_hook(lambda _, arguments: setattr(received, "inputs", arguments)):
+                found = [vector for some in _groups(prompts) for vector in self._together(run, some)]
+        return [self.read_out(prompt).h if h is None else h for prompt, h in zip(prompts, found, strict=True)]
+
+    def _together(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        return self._stream.together(function, items) if self._stream and items[1:] else [*map(function, items)]
 
     @cached_property
     def row_lengths(self) -> Tensor:
@@ -114,3 +132,8 @@ class Model:
                 anatomy, ReadOut(h, head.weight, bias, after, scores[0].clone())
             )
         return self._observed[tuple(prompt)]
+
+
+def _groups(prompts: list[list[int]]) -> list[list[list[int]]]:
+    size = max(TOKENS_TOGETHER // max(map(len, prompts), default=1), 1)
+    return [prompts[start : start + size] for start in range(0, len(prompts), size)]

@@ -1,7 +1,7 @@
 """Put a module's weights in memory: all at once if they fit, or else each block's only while that block runs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.nn import Module, ModuleList, Parameter
 
 from innerproduct.base.terminal import say
 from innerproduct.probe.origins import name_storage
+from innerproduct.probe.turns import Turns
 from innerproduct.probe.unread import Cell, Unread
 from innerproduct.sources import fit
 from innerproduct.sources.source import Source
@@ -16,8 +17,8 @@ from innerproduct.sources.source import Source
 PROGRESS_SECONDS = 5
 
 
-def fill(module: Module, source: Source, room: int) -> bool:
-    """Read what fits in `room` bytes, the first blocks first, since some passes stop early. Is any block left out?"""
+def fill(module: Module, source: Source, room: int) -> "Stream | None":
+    """Read what fits in `room` bytes, the first blocks first, since some passes stop early. The rest is streamed."""
     blocks = [block for stack in sorted(_stacks(module), key=_bytes, reverse=True) for block in stack if _bytes(block)]
     inside = {id(parameter) for block in blocks for parameter in block.parameters()}
     outside = [tensor for tensor in (*module.parameters(), *module.buffers()) if id(tensor) not in inside]
@@ -32,42 +33,51 @@ def fill(module: Module, source: Source, room: int) -> bool:
     for slots, name, tensor in _slots(module):
         slots[name] = values.get(id(tensor), tensor)
     Cell.last_read = None
-    if kept < len(blocks):
-        say(
-            f"{source.name}: its {_bytes(module) / 1e9:,.1f} GB of weights do not fit in memory, so "
-            f"{len(blocks) - kept} of its {len(blocks)} blocks are read from disk in each pass."
-        )
-        Stream(source, blocks, kept)
-    return kept < len(blocks)
+    if kept == len(blocks):
+        return None
+    say(
+        f"{source.name}: its {_bytes(module) / 1e9:,.1f} GB of weights do not fit in memory with room to work, so "
+        f"{len(blocks) - kept} of its {len(blocks)} blocks are read from disk in each pass."
+    )
+    return Stream(source.name, blocks, kept)
 
 
 class Stream:
-    def __init__(self, source: Source, blocks: list[Module], kept: int) -> None:
-        self.source = source
+    def __init__(self, name: str, blocks: list[Module], kept: int) -> None:
+        self.name = name
         self.numbers = {block: number for number, block in enumerate(blocks, start=1)}
         self.first = blocks[kept]
         self.passes = 0
         self.told = time.monotonic()
+        self._turns = Turns()
+        self._sharing = False
+        self._present: tuple[Module, dict[Cell, Parameter]] | None = None
         for block in blocks[kept:]:
             block.register_forward_pre_hook(self.enter, prepend=True)
             block.register_forward_hook(self.leave, always_call=True)
 
+    def together(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        self._sharing = True
+        try:
+            return self._turns.take(function, items)
+        finally:
+            self._sharing, self._present = False, None
+
     def enter(self, block: Module, _: Any) -> None:
-        self.passes += block is self.first
-        if time.monotonic() - self.told > PROGRESS_SECONDS:
-            say(f"{self.source.name}: pass {self.passes}, reading block {self.numbers[block]} of {len(self.numbers)}")
-            self.told = time.monotonic()
-        Cell.last_read = None
-        present: dict[int, Any] = {}
+        self._turns.give_way()
+        if self._present is None or self._present[0] is not block:
+            self._present, Cell.last_read = (block, {}), None
+            self._tell(block)
+        present = self._present[1]
         for slots, name, unread in _slots(block):
             if isinstance(unread, Unread):
-                if id(unread) not in present:
+                if unread.cell not in present:
                     with torch.inference_mode(False):
                         real: Any = Parameter(_current(unread.cell), requires_grad=False)
                     name_storage(real, unread.cell.name)
                     real.stands_for = (unread, real._version, real.data_ptr())
-                    present[id(unread)] = real
-                slots[name] = present[id(unread)]
+                    present[unread.cell] = real
+                slots[name] = present[unread.cell]
 
     def leave(self, block: Module, *_: Any) -> None:
         for slots, name, real in _slots(block):
@@ -76,6 +86,14 @@ class Stream:
                 if [real._version, real.data_ptr()] != as_read:  # a hook changed it
                     unread.data = real
                 slots[name] = unread
+        if not self._sharing:
+            self._present = None
+
+    def _tell(self, block: Module) -> None:
+        self.passes += block is self.first
+        if time.monotonic() - self.told >= PROGRESS_SECONDS:
+            say(f"{self.name}: pass {self.passes}, reading block {self.numbers[block]} of {len(self.numbers)}")
+            self.told = time.monotonic()
 
 
 def _current(cell: Cell) -> torch.Tensor:

@@ -36,8 +36,8 @@ class Place:
 def count_values(path: Path, settings: dict[str, Any]) -> int:
     """About how many weights a file holds. Refuses one that is cut short."""
     if path.suffix == ".safetensors":
-        kinds, places = {dtype: kind for kind, (dtype, _) in DTYPES.items()}, read_header(path).items()
-        each = (math.prod(one.shape) * values_per_element(name, kinds[one.dtype], settings) for name, one in places)
+        places = read_header(path).items()
+        each = (math.prod(one.shape) * values_per_element(name, one.dtype, settings) for name, one in places)
         return round(sum(each))
     start = _first_bytes(path)
     if not start or (start.startswith(b"PK") and not zipfile.is_zipfile(path)):
