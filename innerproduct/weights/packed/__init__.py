@@ -27,7 +27,7 @@ FORMATS: dict[str, list[type[Matrix]]] = {
 }
 # With these a runtime rounds activations and the KV cache.
 FOR_RUNTIMES = re.compile(r"\.(input|output|activation|q|k|v|kv|prob)_((global_)?scale(_ub)?|zero_point)$")
-STRAY_PART = re.compile(r"[._](qweight|qzeros|g_idx|absmax|SCB|weight_packed|weight_(global_)?scale(_2)?|scale_inv)$")
+STRAY_PART = re.compile(r"[._](qzeros|g_idx|absmax|SCB|weight_(global_)?scale(_2)?|scale_inv|proj_scales)$")
 
 
 class PackedWeights:

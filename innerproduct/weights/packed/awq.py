@@ -21,8 +21,10 @@ class Awq(Matrix):
         groups, _ = self.claim(f"{self.layer}.scales", dims=2, dtypes=WIDE_FLOATS)
         self.claim(f"{self.layer}.scales", (groups, words * 8))
         self.claim(f"{self.layer}.qzeros", (groups, words), dtypes=["int32"])
-        if inputs % groups:
-            raise Unreadable(f"{self.layer}.scales", f"has {groups} groups, which do not divide {inputs} inputs")
+        # With `dynamic`, a layer may have a group size of its own.
+        size = inputs // groups if self.packing.get("dynamic") else self.packing.get("group_size", 128)
+        if inputs % groups or inputs // groups != (inputs if size == -1 else size):
+            raise Unreadable(self.first, f"has {inputs} inputs, which are not {groups} groups of {size}")
 
     def values(self) -> Tensor:
         scales = self.stored.read(f"{self.layer}.scales").T.float()  # [out, groups]

@@ -40,9 +40,13 @@ class Gptq(Matrix):
             self.claim(f"{self.layer}.scales", (math.ceil(inputs / self.group_size), outputs))
 
     def values(self) -> Tensor:
-        scales, groups = self.stored.read(f"{self.layer}.scales").T.float(), self._groups()  # [out, groups], [in]
-        codes = unpack(self.stored.read(self.first).T, self.bits).float()  # [out, in]
-        return codes.sub_(self._zero_points().T[:, groups]).mul_(scales[:, groups])
+        values = unpack(self.stored.read(self.first).T, self.bits).float()  # [out, in]
+        groups = self._groups().expand_as(values)
+        zeros, scales = self._zero_points().T, self.stored.read(f"{self.layer}.scales").T  # [out, groups]
+        for rows, their_zeros, their_scales in zip(*(one.split(64) for one in (values, zeros, scales)), strict=True):
+            places = groups[: len(rows)]  # a few rows at a time, which stay in the processor's cache
+            rows.sub_(their_zeros.float().gather(1, places)).mul_(their_scales.float().gather(1, places))
+        return values
 
     def blocks(self, output: int) -> Blocks:
         return scattered(self._groups(), self.stored.read(f"{self.layer}.scales")[:, output])
