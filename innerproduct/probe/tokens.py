@@ -95,7 +95,8 @@ class Tokens:
         if max(ids) >= self.rows:
             raise UserError(
                 f"inputs.{setting} needs token {max(ids)}, but the embedding table has only {self.rows} rows. "
-                "The tokenizer does not belong to these weights: save the right one beside them."
+                "Either tokens were added without resize_token_embeddings, or the tokenizer does not belong to "
+                "these weights: save the right one beside them."
             )
         return ids
 

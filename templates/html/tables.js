@@ -1,11 +1,14 @@
-// A table too wide for the screen becomes a stack of labelled rows, so that no column hides off to the side.
+// A table too wide for a small screen becomes a stack of labelled rows, so that no column hides off to the side.
 function fitTables() {
   const holders = [...document.querySelectorAll(".scroll:has(thead)")];
   for (const holder of holders) holder.classList.remove("stacked");
-  for (const holder of holders.filter((one) => one.scrollWidth > one.clientWidth + 1)) {
+  for (const holder of holders.filter((one) => innerWidth < 760 && one.scrollWidth > one.clientWidth + 1)) {
     const [head, ...rows] = holder.querySelector("table").rows;
     const labels = [...head.cells].map((cell) => cell.innerText);
-    for (const row of rows) [...row.cells].forEach((cell, place) => (cell.dataset.label = labels[place]));
+    for (const cell of rows.flatMap((row) => [...row.cells])) {
+      cell.dataset.label = labels[cell.cellIndex];
+      cell.classList.toggle("nothing", cell.textContent === "–");
+    }
     queueMicrotask(() => holder.classList.add("stacked")); // once all are measured
   }
 }
