@@ -1,8 +1,6 @@
 """Load a checkpoint, or refuse. One model is held at a time."""
 
-import ctypes
 import gc
-import platform
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -13,7 +11,7 @@ from innerproduct.base.errors import UserError, describe
 from innerproduct.base.files import file_sha256
 from innerproduct.probe.building import build, check_whole, choose_dtype
 from innerproduct.probe.model import Model
-from innerproduct.probe.streaming import fill
+from innerproduct.probe.streaming import fill, give_back_memory
 from innerproduct.sources import fit
 from innerproduct.sources.source import Source
 from innerproduct.weights import gguf
@@ -38,8 +36,7 @@ def release() -> None:
     if _held:
         _held.clear()
         gc.collect()
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL("libc.so.6").malloc_trim(0)  # or the freed weights stay with the process, model after model
+        give_back_memory()
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()
 

@@ -1,5 +1,7 @@
 """Put a module's weights in memory: all at once if they fit, or else each block's only while that block runs."""
 
+import ctypes
+import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,6 +17,7 @@ from innerproduct.sources import fit
 from innerproduct.sources.source import Source
 
 PROGRESS_SECONDS = 5
+GLIBC = ctypes.CDLL("libc.so.6") if platform.libc_ver()[0] == "glibc" else None
 
 
 def fill(module: Module, source: Source, room: int) -> "Stream | None":
@@ -67,6 +70,7 @@ class Stream:
         self._turns.give_way()
         if self._present is None or self._present[0] is not block:
             self._present, Cell.last_read = (block, {}), None
+            give_back_memory()
             self._tell(block)
         present = self._present[1]
         for slots, name, unread in _slots(block):
@@ -94,6 +98,12 @@ class Stream:
         if time.monotonic() - self.told >= PROGRESS_SECONDS:
             say(f"{self.name}: pass {self.passes}, reading block {self.numbers[block]} of {len(self.numbers)}")
             self.told = time.monotonic()
+
+
+def give_back_memory() -> None:
+    """Or glibc keeps freed weights with the process, wherever something small was put after them."""
+    if GLIBC:
+        GLIBC.malloc_trim(0)
 
 
 def _current(cell: Cell) -> torch.Tensor:
