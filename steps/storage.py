@@ -21,8 +21,8 @@ ROWS = 1024  # enough to say what is usual
 def round_block(weights: Tensor, bits: int) -> tuple[Tensor, Tensor]:
     largest_code = 2 ** (bits - 1) - 1  # 127 for 8 bits, 7 for 4
     scale = weights.abs().amax(-1, keepdim=True) / largest_code
-    codes = (weights / scale.where(scale != 0, 1)).round()
-    return codes, scale  # each weight is now codes * scale
+    codes = (weights / scale.where(scale != 0, 1)).round()  # each weight becomes its code × scale
+    return codes, scale
 
 
 def round_rows(rows: Tensor, bits: int, block: int) -> Tensor:

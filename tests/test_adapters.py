@@ -119,7 +119,9 @@ def test_an_adapter_on_a_quantised_base_is_added_to_its_dequantised_values(tmp_p
     plain = packing.loaded(tmp_path / "nf4/plain")
     plain.load_state_dict(values)
     model = check_merged(tmp_path / "lora", peft.PeftModel.from_pretrained(plain, tmp_path / "lora").merge_and_unload())
-    assert summarise(model.weights).format == "nf4 + LoRA"
+    summary, own = summarise(model.weights), load_file(tmp_path / "lora" / FILE).values()
+    assert (summary.format, summary.adapter_size) == ("nf4 + LoRA", sum(tensor.nbytes for tensor in own))
+    assert summary.bits_per_weight == summarise(open_weights(model.source.base)).bits_per_weight
     assert model.weights.blocks("model.layers.0.self_attn.q_proj.weight", 0) is None
     assert model.weights.blocks("model.layers.0.self_attn.k_proj.weight", 0).length == 64
 
@@ -153,6 +155,7 @@ def test_an_adapter_gives_its_base_its_update_and_other_scales(lora):
         ({"alpha_pattern": {"(": 2}}, None, "adapter_config.json is not valid"),
         ({"target_modules": 7}, None, "adapter_config.json is not valid"),
         ({"r": 4}, None, f"{FILE}.*rank 4"),
+        ({"modules_to_save": ["lm_head"]}, None, f"{FILE}.*lacks lm_head.weight"),
         ({"use_dora": True}, None, f"{FILE}.*use_dora"),
         ({"target_modules": ["v_proj"]}, None, f"{FILE}.*q_proj, which its config does not target"),
         ({}, lambda held: held.clear(), f"{FILE}.*no tensors"),

@@ -190,6 +190,13 @@ def test_a_packed_model_scores_as_its_dequantised_copy(tmp_path):
     assert any("the activations" in note and "not simulated" in note for note in source.notes)
 
 
+def test_a_checkpoint_that_quantises_only_its_cache_is_read_as_plain(tmp_path):
+    config = {"quant_method": "compressed-tensors", "format": "dense", "kv_cache_scheme": {"num_bits": 8}}
+    scale = {"model.layers.0.self_attn.k_scale": torch.ones(1)}
+    weights = weights_of(packing.edit(tiny.save(tmp_path), lambda held: held.update(scale), quantization_config=config))
+    assert summarise(weights).format == "float32" and not weights.unused
+
+
 def test_what_a_runtime_would_round_too_is_named():
     config = {"quant_method": "compressed-tensors", "config_groups": {"g": scheme(4)}, "format": "pack-quantized"}
     assert not_simulated({"quantization_config": config}) == []

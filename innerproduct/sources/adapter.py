@@ -26,11 +26,12 @@ APPLIED = {
 WITHOUT_EFFECT = {
     *("bias", "lora_bias", "fan_in_fan_out", "exclude_modules", "layers_to_transform", "layers_pattern"),
     *("lora_dropout", "inference_mode", "auto_mapping", "peft_version", "megatron_core", "runtime_config"),
-    *("eva_config", "qalora_group_size", "merge_weights", "modules_to_tie", "target_modules_to_tie"),
+    *("eva_config", "loftq_config", "corda_config", "astra_config", "lora_ga_config", "qalora_group_size"),
+    *("merge_weights", "modules_to_tie", "target_modules_to_tie"),
 }
 # The other ways to begin change the base's weights too, so the adapter belongs to another base than it names.
 PLAIN_BEGINNINGS = (True, False, "gaussian", "eva", "orthogonal")
-TABLE_OR_HEAD = re.compile(r"(^|\.)(wte|embed_(tokens|in|out)|((word|tok)_)?embeddings?|lm_head|output)$")
+TABLE_OR_HEAD = re.compile(r"^(\D*\.)?(wte|embed_(tokens|in|out)|((word|tok)_)?embeddings?|lm_head|output)$")
 MERGE_IT = "Merge it into its base (in PEFT: merge_and_unload, then save_pretrained), and name the result."
 
 
@@ -71,8 +72,8 @@ def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[
             continue
         if shape[0] != text.get("vocab_size", shape[0]):
             changes["vocab_size"] = shape[0]
-        if _is_saved_module(config, layer) and not config.get("ensure_weight_tying"):
-            changes["tie_word_embeddings"] = False  # PEFT trains a copy, which nothing is tied to
+        if is_own_copy(config, layer):
+            changes["tie_word_embeddings"] = False
     if "vocab_size" in changes:
         notes.append(f"The adapter's table has {changes['vocab_size']:,} rows; its base's has {text['vocab_size']:,}.")
     on_table = any(TABLE_OR_HEAD.search(key.partition(".lora_")[0]) for key in shapes if ".lora_" in key)
@@ -92,8 +93,9 @@ def plain_key(key: str) -> str:
     return re.sub(r"\.(base_layer|token_adapter|modules_to_save)(?=\.)", "", key)
 
 
-def _is_saved_module(config: dict[str, Any], layer: str) -> bool:
-    return any(layer.endswith(name) for name in config["modules_to_save"])
+def is_own_copy(config: dict[str, Any], layer: str) -> bool:
+    """Whether PEFT trained a copy of the layer, which nothing is then tied to."""
+    return any(layer.endswith(name) for name in config["modules_to_save"]) and not config.get("ensure_weight_tying")
 
 
 def _unread(config: dict[str, Any]) -> str | None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from innerproduct.base.errors import listing
-from innerproduct.sources.adapter import read_adapter
+from innerproduct.sources.adapter import is_own_copy, read_adapter
 from innerproduct.sources.source import Source
 from innerproduct.weights.lora import Lora, Worked
 from innerproduct.weights.naming import Parameters, as_parameters
@@ -33,6 +33,9 @@ class AdapterWeights:
         self._whole, self._rows, self._changes = (
             self._placed(part, skeleton) for part in (self._lora.whole, self._lora.token_rows, self._lora.changes)
         )
+        saved = [name for name in self._whole.expected if is_own_copy(config, name.rpartition(".")[0])]
+        if lost := [name for name in saved if name not in self._whole.tensors]:
+            raise self._lora.refusal(f"it lacks {listing(lost, 3)}, which its modules_to_save promises")
         self._factor = 1.0
         self._starts: dict[str, tuple[Parameters, str]] = {}
         self._updates: dict[str, list[str]] = {}
@@ -98,6 +101,8 @@ class AdapterWeights:
         in_base = [one for one in tied if one in self.base.tensors]
         if len(in_base) > 1 and not torch.equal(*map(self.base.read, in_base[:2])):
             tied = [name]  # transformers leaves them apart
+        if len(tied) > 1 and any(is_own_copy(self._lora.config, one.rpartition(".")[0]) for one in tied):
+            raise self._lora.refusal(f"it saves one of {listing(tied)} by itself, and they cannot be untied here")
         starts = [(self._whole, one) for one in [name, *tied]] + [(self.base, one) for one in [name, *tied_in_base]]
         start = next(((holder, one) for holder, one in starts if one in holder.tensors), None)
         if start is None:

@@ -25,7 +25,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Summary:
-    """Of an adapter, the shares are its base's, and `size` includes the adapter's own tensors."""
+    """Of an adapter, every figure but `adapter_size` is its base's."""
 
     format: str  # such as "bfloat16", "Q4_K_M", "gptq-4" or "nf4 + LoRA"
     shares: list[Share]  # the most values first
@@ -37,7 +37,7 @@ class Summary:
 
     @property
     def size(self) -> int:
-        return sum(share.size for share in self.shares) + self.adapter_size
+        return sum(share.size for share in self.shares)
 
     @property
     def bits_per_weight(self) -> float:

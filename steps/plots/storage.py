@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import BLUE, GREY, RED, canvas
+from innerproduct.plotting import BLUE, GREY, INK, RED, canvas
 
 STANDARD = ["storage"]
 
@@ -25,6 +25,8 @@ def _rounded(blocks: list[dict[str, Any]]) -> Figure:
     for block in blocks:
         end = start + len(block["weights"])
         axes.hlines(np.arange(-7, 8) * block["scale"], start - 0.4, end - 0.6, color=GREY, linewidth=0.4)
+        if start:
+            axes.axvline(start - 0.5, color=INK, linewidth=0.6, linestyle=":")
         start = end
     axes.vlines(range(start), weights, rounded, color=RED, linewidth=0.8)
     axes.plot(weights, "o", color=BLUE, markersize=3, label="weight")

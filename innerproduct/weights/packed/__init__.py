@@ -9,7 +9,7 @@ from torch import Tensor
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.sources.headers import read_header
-from innerproduct.sources.packed import check_packing
+from innerproduct.sources.packed import check_packing, groups_of
 from innerproduct.sources.source import Source
 from innerproduct.weights.layers import is_in_out, layer_named
 from innerproduct.weights.packed import awq, bnb, fp8, gptq, mxfp4
@@ -49,7 +49,8 @@ class PackedWeights:
             }
             for name, plain in self.tensors.items():
                 self._check_plain(name, plain)
-        if not found:
+        cache_alone = packing.get("kv_cache_scheme") and not any(group.get("weights") for group in groups_of(packing))
+        if not found and not cache_alone:
             raise UserError(
                 f"config.json says that it is quantised ({self._method}), but no tensor of {listing(source.files, 2)} "
                 "is stored that way. If the weights are plain numbers, take quantization_config out of config.json."

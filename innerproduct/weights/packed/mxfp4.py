@@ -27,7 +27,7 @@ class Mxfp4(Matrix):
         from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
         codes, scales = self.stored.read(self.first), self.stored.read(f"{self.name}_scales")
-        values = torch.empty(self.shape)
+        values = torch.empty(self.shape, dtype=torch.float32)
         for expert in range(len(values)):  # the whole stack at once takes several times its own memory
             one = slice(expert, expert + 1)
             values[one] = convert_moe_packed_tensors(codes[one], scales[one], dtype=torch.float32)
