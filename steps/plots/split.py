@@ -85,7 +85,7 @@ def diagram(block: dict[str, Any]) -> Figure:
         start, y = y, y + 0.12
         for row in stage["rows"]:
             for line in (row[first : first + 3] for first in range(0, len(row), 3)):
-                height = BOX + 0.15 * any("sizes" in box for box in line)
+                height = BOX + 0.15 * any("sizes" in box or "of" in box for box in line)
                 room = (WIDTH - LEFT) / max(len(line), 2)
                 for place, box in enumerate(line):
                     x = middle + room * (place - (len(line) - 1) / 2)
@@ -113,7 +113,8 @@ def diagram(block: dict[str, Any]) -> Figure:
 
 
 def _words(box: dict[str, Any], room: float) -> str:
-    return label(box["label"], int(room * 13)) + ("\n{:,} → {:,}".format(*box["sizes"]) if "sizes" in box else "")
+    below = "{:,} → {:,}".format(*box["sizes"]) if "sizes" in box else f"of {box['of']}" if "of" in box else ""
+    return "\n".join(label(line, int(room * 13.5)) for line in (box["label"], below) if line)
 
 
 def _colour(box: dict[str, Any]) -> str:

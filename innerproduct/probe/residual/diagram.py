@@ -53,7 +53,7 @@ class Diagram(Listener):
         for stage in sorted({box.stage for box in self.boxes.values()}):
             boxes = [box for box in self.boxes.values() if box.stage == stage]
             rows = [
-                [_described(box) for box in boxes if box.depth == depth and not box.on_stream]
+                [_described(box, boxes) for box in boxes if box.depth == depth and not box.on_stream]
                 for depth in sorted({box.depth for box in boxes if not box.on_stream})
             ]
             stages.append({"norm_on_stream": any(box.on_stream for box in boxes), "rows": rows})
@@ -129,6 +129,9 @@ def _carries(box: Box) -> bool:
     return box.kind == "stream" or (box.kind == "norm" and box.depth == 1)
 
 
-def _described(box: Box) -> dict[str, Any]:
+def _described(box: Box, stage: list[Box]) -> dict[str, Any]:
     about = {"kind": box.kind, "label": box.label, "mixer": box.mixing and box.kind != "norm"}
+    if box.before and box.before.kind == "matrix" and box.kind in ("activation", "norm"):
+        beside = [one for one in stage if one.depth == box.before.depth]
+        about |= {"of": box.before.label} if len(beside) > 1 else {}
     return about | ({"sizes": box.sizes} if box.sizes else {})
