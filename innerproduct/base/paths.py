@@ -1,5 +1,6 @@
 """Where things are. Relative paths start from the working directory."""
 
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +16,11 @@ OWN_CONFIG = Path("config.yaml")
 LOCK = Path("models.lock")
 RESULTS = Path("results")
 CACHE = RESULTS / ".cache"
+
+
+def snakemake(*options: str, workflow: Path = ROOT) -> list[str]:
+    """The command. -P keeps the working folder's files from standing in for modules."""
+    return [sys.executable, "-P", "-m", "snakemake", *options, "--snakefile", str(workflow / "Snakefile")]
 
 
 def layered(folder: str) -> list[Path]:

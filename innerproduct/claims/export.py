@@ -16,9 +16,22 @@ LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}"},
 }
+IN_PDFLATEX = {chr(code) for code in range(0xC0, 0x100)} - set("ÐÞðþ") | set("ŒœŠšŽžŁł–—‘’“”…°±")
+# The commonest of LaTeX's own names. numbers.tex itself warns of any other.
+TAKEN = re.compile("[HLOPSabcdijklortuv]|AA|AE|OE|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Upsilon|Phi|Psi|Omega|Pr|Re|Im")
+PREAMBLE = r"""% Each number is \Name, unless LaTeX has that name already, and is always \innerproduct{Name}.
+\def\innerproduct#1{\ifcsname innerproduct:#1\endcsname\csname innerproduct:#1\endcsname
+  \else\errmessage{No number is exported as #1}\fi}%
+\long\def\innerproductname#1#2#3#4{\expandafter\def\csname innerproduct:#1\endcsname{#4}%
+  \ifcsname#1\endcsname\PackageWarning{innerproduct}%
+    {The name #1 is taken. Write \string\innerproduct{#1}}%
+  \else\expandafter\def\csname#1\endcsname{#4}\fi}%
+\protected\def\innerproductcharacter#1#2{\ifdefined\Umathchar\iffontchar\font#1 \char#1 \else#2\fi\else#2\fi}%
+"""
 
 
-def check_exports(exports: dict[str, Any], models: list[str]) -> None:
+def check_exports(exports: dict[str, Any], models: list[str]) -> list[str]:
+    """Returns what the user should know of the names."""
     for name, export in exports.items():
         if not re.fullmatch("[A-Za-z]+", name):
             raise UserError(f"export.{name} becomes a LaTeX macro, so its name can hold only the letters A to Z.")
@@ -28,13 +41,21 @@ def check_exports(exports: dict[str, Any], models: list[str]) -> None:
         if not FORMAT.fullmatch(export.get("format", "")):
             raise UserError(f"export.{name}.format is {export['format']!r}. Use one such as .2f, .1% or ,d.")
         split_path(export["number"])
+    return [
+        f"LaTeX has its own \\{name}, which numbers.tex leaves as it is. For export.{name}, write \\innerproduct{{{name}}}."
+        for name in exports
+        if TAKEN.fullmatch(name)
+    ]
 
 
 def export_files(exports: dict[str, Any], numbers: Numbers) -> dict[str, bytes]:
     if not exports:
         return {}
     values = {name: _value(name, export, numbers) for name, export in exports.items()}
-    macros = "".join(f"\\newcommand{{\\{name}}}{{{_latex(value)}}}\n" for name, value in values.items())
+    lines = (
+        f"\\innerproductname{{{name}}}%\n\\newcommand{{\\{name}}}{{{_latex(one)}}}\n" for name, one in values.items()
+    )
+    macros = PREAMBLE + "".join(lines)
     variables = {name: _markdown(value) for name, value in values.items()}
     return {
         "numbers.tex": macros.encode(),
@@ -71,8 +92,18 @@ def _shown(value: Any, style: str) -> str:
 
 
 def _latex(text: str) -> str:
-    escaped = "".join(LATEX.get(character, character) for character in text)
-    return re.sub("^-", r"\\ensuremath{-}", escaped) if isinstance(text, _Number) else escaped
+    escaped = "".join(map(_latex_character, text))
+    if isinstance(text, _Number):
+        return re.sub("^-", r"\\ensuremath{-}", escaped)
+    return re.sub(r"(?<=[-`'!?])(?=[-`'])", "{}", escaped)  # or TeX would join them into a dash or a quotation mark
+
+
+def _latex_character(character: str) -> str:
+    if character.isascii() or character in IN_PDFLATEX:
+        return LATEX.get(character, character)
+    # XeLaTeX and LuaLaTeX would drop a character that their font lacks, with no error.
+    code = ord(character)
+    return f"\\innerproductcharacter{{{code}}}{{{{[}}U+{code:04X}{{]}}}}"
 
 
 def _markdown(text: str) -> str:

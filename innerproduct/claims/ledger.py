@@ -1,16 +1,22 @@
 """Judge every claim: reproduced, differs, or not run."""
 
+import difflib
 import functools
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from innerproduct.base.errors import UserError
-from innerproduct.base.paths import PUBLISHED_CLAIMS
-from innerproduct.base.tables import to_csv
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.claims.checking import step_of
 from innerproduct.claims.export import export_files
-from innerproduct.claims.printed import agrees, is_among, read_number
+from innerproduct.claims.notation import read_number
+from innerproduct.claims.printed import agrees, as_published, is_among
 from innerproduct.claims.reading import Claim, read_all
-from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, look_up, split_path
+from innerproduct.config.steps import Step
+from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, leaves, look_up, split_path
 from innerproduct.results.outcome import Outcome
 from innerproduct.sources.model_config import architecture_digest, find_architecture, read_model_config
 from innerproduct.sources.source import MEASURED
@@ -20,36 +26,42 @@ REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
 ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
 
 
-def judge_all(numbers: Numbers, files: list[Path], reads: dict[str, list[str]], export: dict[str, Any]) -> Outcome:
-    claims, mistakes = [], []
-    for claim in read_all(files):
-        try:
-            claims.append(judge(claim, numbers, reads))
-        except UserError as error:
-            mistakes.append(str(error))
-    if mistakes:
-        more = [f"{len(mistakes) - 5:,} more claims have mistakes."] if len(mistakes) > 5 else []
-        raise UserError("\n".join(mistakes[:5] + more))
+def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], export: dict[str, Any]) -> Outcome:
+    claims = judge_each(read_all(files, numbers["models"]), numbers, steps)
     verdicts = [claim["verdict"] for claim in claims]
     tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
     numbers |= {"tally": tally, "claims": claims}
+    from innerproduct.base.tables import to_csv  # pandas is slow to import, and `check` needs none
+
     return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers)})
 
 
-def judge(claim: Claim, numbers: Numbers, reads: dict[str, list[str]]) -> dict[str, Any]:
-    model, measured, reason = claim.subject, None, None
-    own = not claim.origin.startswith(str(PUBLISHED_CLAIMS))
+def judge_each(claims: list[Claim], numbers: Numbers, steps: Mapping[str, Step]) -> list[dict[str, Any]]:
+    judged, mistakes = [], list[str]()
+    for claim in claims:
+        try:
+            judged.append(judge(claim, numbers, steps))
+        except UserError as error:
+            mistakes.append(str(error) + (_nearest(claim, numbers) if len(mistakes) < 5 else ""))
+    if mistakes:
+        more = [f"{len(mistakes) - 5:,} more claims have mistakes."] if len(mistakes) > 5 else []
+        raise UserError("\n".join(mistakes[:5] + more))
+    return judged
+
+
+def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> dict[str, Any]:
+    model, measured, reason, step = claim.subject, None, None, step_of(claim, steps)
     try:
+        if step and steps[step].own and not claim.own:
+            raise NoResult(f"the step {step} here is the author's own")
         model = _model_for(claim, numbers) if claim.subject else None
-        _check_inputs(claim, numbers["inputs"], reads)
+        _check_inputs(claim, numbers["inputs"], steps)
         measured = _measured(claim, numbers["models"][model] if model else numbers)
-        allowance = read_number(claim.allowance) if claim.allowance else None
-        holds = is_among(claim.published, measured) if claim.among else agrees(claim.published, measured, allowance)
-        verdict = REPRODUCED if holds else DIFFERS
+        verdict = REPRODUCED if _holds(claim, measured) else DIFFERS
     except NoResult as why:
         verdict, reason = NOT_RUN, str(why)
     except UserError as error:
-        if own:
+        if claim.own:
             raise UserError(f"{claim.origin}: {error}") from None
         # The user cannot mend a shipped claim, so it must not cost them the report.
         verdict, reason = DIFFERS if isinstance(error, NoSuchItem) else NOT_RUN, str(error)
@@ -61,12 +73,40 @@ def judge(claim: Claim, numbers: Numbers, reads: dict[str, list[str]]) -> dict[s
         "verdict": verdict,
         "reason": reason,
         "source": claim.source,
-        "own": own,
+        "own": claim.own,
         "where": claim.where,
         "number": claim.number + (f" + {claim.plus}" if claim.plus else ""),
         "allowance": claim.allowance,
         "because": claim.because,
+        "shown": None if reason else as_published(claim.published, measured),
+        "step": step,
+        "kind": _kind(claim, steps.get(step or "")),
     }
+
+
+def _holds(claim: Claim, measured: Any) -> bool:
+    if claim.among:
+        return is_among(claim.published, measured)
+    if claim.bare and isinstance(measured, str):
+        return claim.published == measured.strip()
+    return agrees(claim.published, measured, read_number(claim.allowance) if claim.allowance else None)
+
+
+def _kind(claim: Claim, step: Step | None) -> str:
+    if step is None:
+        return "weights" if claim.number.startswith("comparisons") else "other"
+    return "weights" if step.needs_weights else "arithmetic" if step.is_foundation else "architecture"
+
+
+def _nearest(claim: Claim, numbers: Numbers) -> str:
+    """The whole name that a wrong one was most likely meant to be."""
+    results = numbers["models"].get(claim.model, {}) if claim.subject else numbers
+    with suppress(UserError, NoResult):
+        look_up(results, claim.number)
+        return ""
+    first = split_path(claim.number)[0]["key"] or ""
+    names = [name for name, _ in leaves(results.get(first, {}), first) if not re.search(r"\[\d\d", name)]
+    return "".join(f" The nearest name is {name}." for name in difflib.get_close_matches(claim.number, names[:5000], 1))
 
 
 def _measured(claim: Claim, results: Numbers) -> Any:
@@ -83,7 +123,8 @@ def _model_for(claim: Claim, numbers: Numbers) -> str:
     else:
         candidates = [name for name, model in models.items() if _is_about(claim, model["source"])]
     if not candidates:
-        raise NoResult(f"{claim.subject} is not in the config")
+        hint = suggest(claim.model, models) if claim.model else ""
+        raise NoResult(f"{claim.subject} is not in the config" + (f". {hint}" if hint.startswith("Did") else ""))
     obstacles = {name: _obstacle(claim, name, models[name]) for name in candidates}
     for name, obstacle in obstacles.items():
         if obstacle is None:
@@ -126,13 +167,13 @@ def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
     return None
 
 
-def _check_inputs(claim: Claim, inputs: Numbers, reads: dict[str, list[str]]) -> None:
+def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> None:
     """Only the inputs that the claim's step reads can matter."""
-    for path in filter(None, (claim.number, claim.plus)):
-        parts = split_path(path)
-        keys = [part["key"] for part in parts]
-        step = keys[0] if claim.subject else next((key for key in keys[1:3] if key in reads), None)
-        read = ["prompt"] if keys[0] == "comparisons" else reads.get(step or "", [])
+    for path in filter(None, (claim.number, claim.plus)) if claim.inputs else []:
+        parts, step = split_path(path), step_of(replace(claim, number=path), steps)
+        keys = {part["key"] for part in parts}
+        on_prompt = parts[0]["key"] == "comparisons" and not keys & {"verdict", "faults", "effect"}
+        read = steps[step].inputs if step else ["prompt"] * on_prompt
         by_name = next((bool(part["field"]) for part in parts if not (part["key"] or part["name"])), False)
         for name in (name for name in read if name in claim.inputs):
             presumed, actual = claim.inputs[name], inputs.get(name, [])

@@ -1,56 +1,11 @@
 """A value as it was printed, and whether a measured one would have been printed so."""
 
-import re
-from dataclasses import dataclass
-from decimal import Decimal, localcontext
 from typing import Any
 
 from innerproduct.base.errors import UserError
+from innerproduct.claims.notation import Printed, read_number
 
-NUMBER = re.compile(
-    r"(?P<digits>[+-]?(?:\d{1,3}(?:[,_ ]\d{3})+|\d+)?(?:\.\d+)?(?<=\d)(?:[eE][+-]?\d{1,3})?)\s*(?P<unit>.*)",
-    re.ASCII,
-)
-PREFIXES = {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
-UNITS = {
-    **{unit: Decimal(1) for unit in ("", "FLOP", "FLOPs", "bytes")},
-    **{
-        prefix + base: Decimal(1).scaleb(power)
-        for prefix, power in PREFIXES.items()
-        for base in ("", "B", "FLOP", "FLOPs")
-    },
-    **{prefix + "iB": Decimal(1024) ** (power // 3) for prefix, power in PREFIXES.items()},
-    **{"%": Decimal("0.01"), "thousand": Decimal(10**3), "million": Decimal(10**6), "trillion": Decimal(10**12)},
-    **dict.fromkeys(["B", "billion"], Decimal(10**9)),
-}
 TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
-
-
-@dataclass(frozen=True)
-class Printed:
-    value: Decimal
-    half_step: Decimal  # half of the last printed place
-    unit: Decimal
-
-    def covers(self, measured: float, allowance: "Printed | None") -> bool:
-        """Both ends count. repr gives a float's shortest decimal: 0.545, not 0.54500000000000004."""
-        with localcontext(prec=400):
-            return abs(Decimal(repr(measured)) - self.value) <= self.half_step + self._margin(allowance)
-
-    def _margin(self, allowance: "Printed | None") -> Decimal:
-        """A percentage is points of a value that is itself one, and a share of any other."""
-        if allowance is None:
-            return Decimal(0)
-        return allowance.value * (abs(self.value) if allowance.unit == UNITS["%"] != self.unit else 1)
-
-
-def read_number(text: str) -> Printed:
-    match = NUMBER.fullmatch(text.strip().replace("−", "-").replace("\u00a0", " ").replace("\u202f", " "))
-    if match is None or match["unit"] not in UNITS or re.match(r"[+-]?0,", match["digits"]):
-        raise UserError(f'{text!r} is not a printed number. Write one such as 0.55, "65,536", 95.2% or 268 MB.')
-    digits, unit = Decimal(re.sub(r"[,_\s]", "", match["digits"])), UNITS[match["unit"]]
-    with localcontext(prec=400):
-        return Printed(digits * unit, Decimal(5).scaleb(int(digits.as_tuple().exponent) - 1) * unit, unit)
 
 
 def agrees(published: Any, measured: Any, allowance: Printed | None = None) -> bool:
@@ -69,6 +24,35 @@ def agrees(published: Any, measured: Any, allowance: Printed | None = None) -> b
     return published == measured if isinstance(measured, str) else read_number(published).covers(measured, allowance)
 
 
+def as_published(published: Any, measured: Any) -> str | None:
+    """The measured number, or list of numbers, as the published one was printed. None for anything else."""
+    if isinstance(measured, list):
+        items = published if isinstance(published, list) else _split(published)
+        if not items:
+            return None
+        shown = [as_published(items[min(place, len(items) - 1)], one) for place, one in enumerate(measured)]
+        ends = "[]" if isinstance(published, list) else _brackets(published.strip()) or ("", "")
+        return None if None in shown else ends[0] + ", ".join(map(str, shown)) + ends[1]
+    if isinstance(measured, bool) or not isinstance(measured, int | float) or isinstance(published, list):
+        return None
+    try:
+        return read_number(published).reprint(measured)
+    except UserError:  # an item past the end of a list that was too short to be read
+        return None
+
+
+def read_all_numbers(published: Any) -> list[Printed]:
+    """Before anything is measured, so either as one number or as a list of them."""
+    if isinstance(published, list):
+        return [number for item in published for number in read_all_numbers(item)]
+    try:
+        return [read_number(published)]
+    except UserError:
+        if (items := _split(published)) == [published.strip()]:
+            raise
+        return read_all_numbers(items)
+
+
 def is_among(published: str, measured: Any) -> bool:
     """For a word that a text quotes without its exact spelling as a token."""
     if not isinstance(measured, list):
@@ -76,10 +60,14 @@ def is_among(published: str, measured: Any) -> bool:
     return published.strip().lower() in [str(item).strip().lower() for item in measured]
 
 
+def _brackets(text: str) -> str:
+    return text[0] + text[-1] if text.startswith(("(", "[")) and text.endswith((")", "]")) else ""
+
+
 def _split(text: str) -> list[str]:
     """The items of "(2, 6, 1024)" or "[[8, 1], [7, -5]]"."""
     text = text.strip()
-    inner = text[1:-1] if text[:1] in "([" and text[-1:] in ")]" else text
+    inner = text[1:-1] if _brackets(text) else text
     items, depth = [""], 0
     for character in inner:
         depth += (character in "([") - (character in ")]")

@@ -18,6 +18,8 @@ COMMANDS = {
         "build the report; every option goes on to Snakemake",
         ["", "--cores 8 --configfile mine.yaml", "-n", "archive", "--profile slurm"],
     ),
+    "check": ("check the marked values in Markdown or Quarto files", ["article.md", "chapters/*.qmd --fix"]),
+    "names": ("list or search the numbers' names, with their values", ["target probability", "--model gpt2 9.4%"]),
     "update": ("move models.lock to where each branch or tag stands now", ["", "smollm2 --dry-run"]),
     "verify": (
         "check an archive's checksums, and with --rerun its numbers",
@@ -49,12 +51,18 @@ def build_parser() -> argparse.ArgumentParser:
     commands["init"].add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")
     commands["run"].add_argument("options", nargs="*", help="for Snakemake; without --cores, 4 are used")
     commands["update"].add_argument("models", nargs="*", help="default: all")
-    for command in (commands["update"], commands["prune"]):
+    commands["check"].add_argument("files", nargs="+", type=Path, metavar="FILE")
+    commands["check"].add_argument("--fix", action="store_true", help="rewrite the values that differ")
+    commands["names"].add_argument("words", nargs="*", help="parts of a name, or a value as printed; default: all")
+    commands["names"].add_argument("--model", help="default: every model, and the numbers that are about none")
+    commands["names"].add_argument("--all", action="store_true", help="show every item of long lists")
+    for command in (commands[name] for name in ("update", "prune", "check", "names")):
         command.add_argument("--configfile", nargs="+", type=Path, default=[], help="default: that of the last run")
         command.add_argument("-d", "--directory", type=Path, help="the working folder")
+    for command in (commands["update"], commands["prune"]):
         command.add_argument("-n", "--dry-run", action="store_true", help="say what would happen, and change nothing")
     verify = commands["verify"].add_argument
-    verify("archive", type=Path)
+    verify("archive", type=Path, help="the zip, or the folder that it was unpacked to")
     verify("--rerun", action="store_true", help="measure again in a fresh folder, and compare each number")
     verify("--model-path", action="append", default=[], metavar="NAME=FOLDER", help="the folder of a `path:` model")
     verify("--trust-archive", action="store_true", help="run the archive's own code instead of the installed code")
@@ -74,14 +82,18 @@ def main() -> int:
     name = str(arguments.pop("command"))
     try:
         if directory := arguments.pop("directory", None):
-            arguments["configfile"] = [Path(file).absolute() for file in arguments["configfile"]]
+            for key in arguments.keys() & {"configfile", "files"}:
+                arguments[key] = [Path(file).absolute() for file in arguments[key]]
             os.chdir(str(directory))
         return getattr(importlib.import_module(f"innerproduct.cli.{name}"), name)(**arguments)
     except UserError as error:
         message = str(error)
+    except BrokenPipeError:  # whoever was reading has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}."
     except KeyboardInterrupt:
         return 130
     say_refusal(message)
-    return 1
+    return 2 if name == "check" else 1  # its 1 is a verdict

@@ -5,11 +5,12 @@ from pathlib import Path
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import write
 from innerproduct.base.paths import OWN_CONFIG, ROOT
+from innerproduct.config.settings import own_config
 
 
 def init(folder: Path) -> int:
-    if (folder / OWN_CONFIG).exists():
-        raise UserError(f"{folder / OWN_CONFIG} already exists, and is left as it is. Name a new folder.")
+    for found in own_config(folder) if folder.is_dir() else []:
+        raise UserError(f"{found} already exists, and is left as it is. Name a new folder.")
     files = {
         OWN_CONFIG.name: (ROOT / "config" / "starter.yaml").read_bytes(),
         "load.py": (ROOT / "load.py").read_bytes(),

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from innerproduct.base.paths import ROOT
+from innerproduct.base.paths import ROOT, snakemake
 from innerproduct.config import typed_yaml
-from innerproduct.config.schema import load_schema
 
 
 def run(options: list[str]) -> NoReturn:
@@ -17,9 +16,9 @@ def run(options: list[str]) -> NoReturn:
     parser.add_argument("--cores", "-c", "--jobs", "-j", nargs="?", const="all")
     parser.add_argument("--profile")
     known = parser.parse_known_args(options)[0]
-    # Snakemake reads these before the workflow starts, and has less to say about a mistake.
+    # Snakemake reads these before the workflow starts, and has less to say about one that is not YAML.
     for file in known.configfile:
-        typed_yaml.read(file, load_schema("config"))
+        typed_yaml.compose(file)
     options = [
         part for option in options for part in (option.split("=", 1) if option.startswith("--profile=") else [option])
     ]
@@ -27,5 +26,4 @@ def run(options: list[str]) -> NoReturn:
         if options[place - 1] == "--profile" and not Path(name).exists() and (ROOT / "profiles" / name).is_dir():
             options[place] = str(ROOT / "profiles" / name)
     cores = [] if known.cores or known.profile else ["--cores", "4"]
-    # -P keeps the working folder's files from standing in for modules.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *cores, "-s", str(ROOT / "Snakefile"), *options])
+    os.execv(sys.executable, [*snakemake(*cores), *options])

@@ -69,7 +69,7 @@ def _explain(error: ValidationError) -> tuple[Place, str]:
     match error.validator:
         case "additionalProperties":
             key = next(key for key in value if key not in schema["properties"])
-            if re.match(r"\d{3}\b", str(key)):
+            if re.match(r"\d+\b", str(key)):
                 return place, "holds a number that its commas split into parts. Put the number in quotes."
             return (*place, str(key)), f"is not a setting. {suggest(str(key), schema['properties'])}"
         case "required":

@@ -12,7 +12,8 @@ from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, DEFAULT_CONFIG, OWN_CONFIG
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import Entry, read_choice, read_entries
-from innerproduct.config.schema import check, defaults, load_schema
+from innerproduct.config.names import own_names
+from innerproduct.config.schema import check, defaults
 
 LAST_CONFIG_FILES = CACHE / "config-files.json"
 DEVICES = ["cpu", "cuda", "mps", "auto"]
@@ -41,7 +42,7 @@ class Settings:
 
 def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Settings:
     """Without `files`, a config.yaml in the working directory is the user's file."""
-    schema = load_schema("config")
+    schema = own_names().schema("config")
     own_files = list(files) or own_config()
     own = [typed_yaml.read(path, schema) for path in own_files]
     if overrides:
@@ -88,9 +89,9 @@ def remember_files(settings: Settings) -> None:
         write(LAST_CONFIG_FILES, to_json({"files": files}))
 
 
-def own_config() -> list[Path]:
+def own_config(folder: Path = Path()) -> list[Path]:
     """config.yaml in the working directory, however its ending and letter case were typed."""
-    found = sorted(path for path in Path().iterdir() if path.name.lower() in (OWN_CONFIG.name, "config.yml"))
+    found = sorted(path for path in folder.iterdir() if path.name.lower() in (OWN_CONFIG.name, "config.yml"))
     if len(found) > 1:
         raise UserError(f"this folder has both {found[0]} and {found[1]}. Keep one, or name it with --configfile.")
     return found

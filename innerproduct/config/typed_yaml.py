@@ -5,6 +5,7 @@ where it wants text, the text stays as typed.
 """
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import yaml
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
+from innerproduct.base.terminal import say
 from innerproduct.config.schema import Place, Schema, check, show_place
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -23,23 +25,29 @@ MENDS = {
     "\u00a0": "Replace the no-break space there with a plain one.",
 }
 TEXT_OR_LIST = ["string", "array"]
+FREE_TEXT = (("report", "title"), ("report", "author"))
+COMMENT = re.compile(r"[ \t]+(#[^\r\n]*)")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def read(path: Path, schema: Schema) -> dict[str, Any]:
     """The file's settings, checked against the schema."""
+    text, root = compose(path)
+    builder = _Builder(path, text)
+    settings = {} if root is None else builder.build(root, schema, ())
+    check(settings, schema, str(path), builder.lines)
+    return settings
+
+
+def compose(path: Path) -> tuple[str, yaml.Node | None]:
     text = _decode(path)
     try:
         _check_nesting(path, text)
-        root = yaml.compose(text, Loader)
+        return text, yaml.compose(text, Loader)
     except yaml.YAMLError as error:
         raise UserError(
             _too_deep(path) if "nesting depth" in str(error) else _syntax_message(path, text, error)
         ) from None
-    builder = _Builder(path)
-    settings = {} if root is None else builder.build(root, schema, ())
-    check(settings, schema, str(path), builder.lines)
-    return settings
 
 
 def _decode(path: Path) -> str:
@@ -80,8 +88,9 @@ def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:
 
 
 class _Builder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str) -> None:
         self.path = path
+        self.typed = text
         self.lines: dict[Place, int] = {}
         self.values = 0
 
@@ -130,6 +139,8 @@ class _Builder:
         if not quoted and text == "":
             # A heading whose entries are all commented out.
             return {} if wanted == "object" else [] if wanted == "array" else None
+        if not quoted and wanted in ("string", None) and ("inputs" in place or place in FREE_TEXT):
+            self.check_whole(node, place)
         if wanted in ("string", TEXT_OR_LIST):
             return self.text(node, schema, place, quoted)
         if wanted == "boolean":
@@ -141,6 +152,16 @@ class _Builder:
             return yaml.load(text, Loader) if node.tag in TYPED and not quoted else text
         except (ValueError, yaml.YAMLError):
             return text
+
+    def check_whole(self, node: yaml.Node, place: Place) -> None:
+        """Without quotes, a # after a space starts a comment, even in the middle of a sentence."""
+        rest = COMMENT.match(self.typed, node.end_mark.index)
+        if rest and node.tag not in TYPED:
+            reading = f"{show_place(place)} is read as {node.value!r}, since YAML takes {rest[1][:40]!r} for a comment."
+            doubt = self.refuse(node, f"{reading} Put quotes round the text that you mean.")
+            if not re.match(r"#+(\s|$)", rest[1]):
+                raise doubt
+            say(f"Note: {doubt}")
 
     def text(self, node: yaml.Node, schema: Schema, place: Place, quoted: bool) -> str:
         text: str = node.value

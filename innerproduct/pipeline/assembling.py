@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from innerproduct.config.steps import Step
 from innerproduct.pipeline.cache import load, load_folders
 from innerproduct.results.collecting import Contents
 from innerproduct.results.outcome import Outcome
@@ -12,10 +13,10 @@ def collect(contents: Contents) -> Outcome:
     return Outcome(contents.collect(load))
 
 
-def judge(collected: str, files: list[Path], reads: dict[str, list[str]], export: dict[str, Any]) -> Outcome:
+def judge(collected: str, files: list[Path], steps: dict[str, Step], export: dict[str, Any]) -> Outcome:
     from innerproduct.claims.ledger import judge_all
 
-    return judge_all(load(collected).numbers, files, reads, export)
+    return judge_all(load(collected).numbers, files, steps, export)
 
 
 def render(numbers: str, layout: dict[str, list[str]], settings: dict[str, Any]) -> Outcome:

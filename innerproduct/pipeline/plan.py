@@ -209,9 +209,17 @@ class Planner:
         }
         named = {str(place): file.absolute() for place, file in enumerate(architectures)}
         read = self.files.data(claims | named | files_under(ARCHITECTURES) | SCHEMAS)
-        identity = [collected, {name: step.inputs for name, step in self.steps.items()}, repr(self.settings.export)]
+        identity = [
+            collected,
+            {name: (step.parameters, step.own) for name, step in self.steps.items()},
+            repr(self.settings.export),
+        ]
         code = self.files.code("innerproduct.claims.ledger")
-        more = {"needs": [collected], "preload": ["innerproduct.claims.ledger"], "priority": 1}
+        more = {
+            "needs": [collected],
+            "preload": ["innerproduct.claims.ledger", "innerproduct.base.tables"],
+            "priority": 1,
+        }
         return self._lay_out(self._add("claims", "judge the claims", identity, code, read, **more), ".", plotted=False)
 
     def _report(self) -> str:

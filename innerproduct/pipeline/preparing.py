@@ -6,8 +6,9 @@ from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, layered
 from innerproduct.base.terminal import say
+from innerproduct.claims.checking import check_claims
 from innerproduct.claims.export import check_exports
-from innerproduct.claims.reading import architecture_files, check_claims, read_all
+from innerproduct.claims.reading import architecture_files, read_all
 from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings
 from innerproduct.config.steps import Step, check_inputs, find_steps
@@ -32,10 +33,10 @@ class Setup:
         self.steps: dict[str, Step] = find_steps()
         names = [entry.name for entry in settings.models]
         check_inputs(settings.inputs, self.steps, set(load_schema("inputs")["properties"]))
-        claims = read_all(settings.own_claims)
-        check_claims(claims, set(self.steps), {name for step in self.steps.values() for name in step.inputs})
+        claims = read_all(settings.own_claims, names)
         self._architectures = architecture_files(claims)
-        check_exports(settings.export, names)
+        for note in [*check_claims(claims, self.steps), *check_exports(settings.export, names)]:
+            say(f"Note: {note}")
         report = settings.report
         chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
         for chapter in set(report["chapters"]) - chapters:

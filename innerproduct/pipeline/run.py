@@ -33,8 +33,8 @@ from innerproduct.sources.source import Source
 
 # A job on a cluster reads the main process's plan, so it needs no network. It leaves a refusal for that process to say.
 SHARED, REFUSAL = CACHE / "plan.pickle", CACHE / "refusal.txt"
-# Set by `verify`, whose run judges no claims and is then thrown away.
-RERUNNING = "INNERPRODUCT_RERUNNING"
+# Set by a command that runs the workflow for its numbers, and has its own account to give of them.
+UNPUBLISHED = "INNERPRODUCT_RERUNNING"
 Task = Callable[[], Outcome | None]
 
 
@@ -51,6 +51,8 @@ class Run:
         self._unloadable: dict[str, Trouble] = {}
         self._retries = 0
         self._current = True
+        if os.environ.get(UNPUBLISHED):
+            hooks.log_from(workflow, logging.WARNING)
         with self._refusing():
             if workflow.is_main_process:
                 files = [Path(file) for file in workflow.overwrite_configfiles]
@@ -221,7 +223,7 @@ class Run:
                 say_refusal(line)
             if receipt.errors:
                 say(f"The report shows what failed, and the next run tries it again. Details are in {CACHE / 'logs'}.")
-            if not os.environ.get(RERUNNING) and not hooks.is_quiet(self._workflow):
+            if not os.environ.get(UNPUBLISHED) and not hooks.is_quiet(self._workflow):
                 say("\n".join([*receipt.findings, f"Report: {(RESULTS / 'report.html').absolute()} (and report.pdf)"]))
                 say(f"Claims: {receipt.tally}")
 

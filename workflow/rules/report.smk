@@ -51,12 +51,11 @@ rule claims:
     priority: 1
     localrule: True
     params:
-        reads={name: step.inputs for name, step in RUN.steps.items()},
         export=lambda wildcards: SETTINGS.export,
     message:
         "judge the claims"
     run:
-        task = partial(assembling.judge, str(input.collected), RUN.plan.claims_files, params.reads, params.export)
+        task = partial(assembling.judge, str(input.collected), RUN.plan.claims_files, RUN.steps, params.export)
         RUN.in_worker(wildcards, log, task)
 
 

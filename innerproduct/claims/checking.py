@@ -1,0 +1,60 @@
+"""The mistakes in claims that can be found before anything is measured."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from innerproduct.base.errors import UserError, listing, suggest
+from innerproduct.base.paths import ROOT
+from innerproduct.claims.notation import Printed
+from innerproduct.claims.printed import read_all_numbers
+from innerproduct.claims.reading import ROOTS, Claim
+from innerproduct.config.steps import Step
+from innerproduct.results.numbers import split_path
+
+# The keys under which a shipped step keeps text that can have digits in it. Under any other, digits mean a number.
+TEXT_KEYS = {
+    *("a", "a_pieces", "b", "b_pieces", "by_index", "clash", "class", "code", "different", "dtype", "error"),
+    *("expression", "format", "kind", "last_tokens", "matrix", "name", "names", "nearest", "neighbours", "nickname"),
+    *("output", "part", "pieces", "prompt", "rival", "same", "sentences", "split_words", "target", "target_pieces"),
+    *("target_scored", "tensor", "text", "token", "tokens", "top", "unchecked", "unknown", "unknown_operations"),
+    *("unused_tensors", "w1", "w2", "word", "zero_row_tokens"),
+}
+
+
+def check_claims(claims: list[Claim], steps: Mapping[str, Step]) -> list[str]:
+    """Returns what the user should know of how their values are read."""
+    inputs = {name for step in steps.values() for name in step.inputs}
+    twofold: dict[str, Printed] = {}
+    for claim in claims:
+        for name in claim.inputs.keys() - inputs:
+            raise UserError(f"{claim.origin}: no step reads an input {name!r}. {suggest(name, inputs)}")
+        first = split_path(claim.number)[0]["key"] or ""
+        if first not in (known := {*steps, "status", "source"} if claim.subject else ROOTS):
+            hint = suggest(first, known)
+            if first in steps:
+                hint = f"Write foundations.{first}." if steps[first].is_foundation else "Say which model it is about."
+            raise UserError(f"{claim.origin}: {claim.number} names no number: there is no {first!r}. {hint}")
+        twofold |= {one.parts["number"]: one for one in _numbers(claim, steps) if one.other_reading}
+    readings = [f"{text} as {one.digits:f}, not as {one.other_reading}" for text, one in twofold.items()]
+    return [f"A lone comma is ambiguous. The claims read {listing(readings, 3)}."] if readings else []
+
+
+def step_of(claim: Claim, steps: Mapping[str, Step]) -> str | None:
+    keys = [part["key"] for part in split_path(claim.number)]
+    place = 0 if claim.subject else {"foundations": 1, "models": 2}.get(keys[0] or "")
+    return next((key for key in keys[place : place + 1] if key in steps), None) if place is not None else None
+
+
+def _numbers(claim: Claim, steps: Mapping[str, Step]) -> list[Printed]:
+    keys = [part["key"] or part["name"] for part in split_path(claim.number) if part["key"] or part["name"]]
+    step = steps.get(step_of(claim, steps) or "")
+    is_shipped = step is not None and step.file.is_relative_to(ROOT / "steps") and not step.own
+    has_digit = any(map(str.isdigit, str(claim.published)))
+    if is_shipped and has_digit and not TEXT_KEYS & set(keys[-1:]) and "weight_hashes" not in keys and not claim.among:
+        try:
+            return read_all_numbers(claim.published)
+        except UserError as error:
+            raise UserError(f"{claim.origin}: {error}") from None
+    with suppress(UserError):  # it may be text
+        return read_all_numbers(claim.published)
+    return []
