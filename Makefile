@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: report test bench
+.PHONY: report test quick bench
 
 report: .venv/installed
 	$(BIN)/snakemake --cores 4
@@ -14,6 +14,9 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole"
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks

@@ -13,6 +13,20 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "built" in item.fixturenames:
+            item.add_marker("whole")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("INNERPRODUCT_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"No test may skip here: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(autouse=True)
 def own_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -44,3 +58,10 @@ def built(tmp_path_factory, llama):
 @pytest.fixture
 def project(built, tmp_path):
     return built.copy_to(tmp_path / "project")
+
+
+@pytest.fixture
+def brief(project):
+    """With a report of one line, which saves seconds in each run of a test that does not read it."""
+    project.write("templates/report.md", "# {{ report.title }}\n")
+    return project

@@ -14,7 +14,7 @@ from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from tests.support import tiny
 from tests.support.hub import MockHub
-from tests.support.project import BIN, Project
+from tests.support.project import BIN, REPO, Project
 
 TOKEN = "hf_" + "x" * 34
 OWN_STEP = f'''"""{{home}}/notes {TOKEN}"""
@@ -22,9 +22,11 @@ import os
 from pathlib import Path
 from innerproduct.step import Result
 
-def measure(model, extra):
+DATA = Path(__file__).with_name("data.bin")
+
+def measure(model, extra, table):
     Path(os.environ["MARK"]).touch()
-    return Result({{{{"rows": len(model.table) + extra}}}})
+    return Result({{{{"rows": len(model.table) + extra + int(Path(table).read_text()) - int(DATA.read_text())}}}})
 '''
 
 
@@ -43,8 +45,15 @@ def author(tmp_path_factory, built, llama):
         {"name": "outline", "architecture": str(home / "tuned" / "config.json")},
         {"name": "gone", "repo": "lab/absent", "optional": True},
     ]
+    project.write("steps/data.bin", "7")
+    project.write("steps/exact.py", (REPO / "steps/exact.py").read_text().replace("x == y", "x != y"))
+    project.write("table.txt", "7")
+    project.write("chapters/review.md", "# Linked\n")
+    (project.folder / "templates").mkdir()
+    (project.folder / "templates/chapters").symlink_to("../chapters")
+    inputs = {"extra": 1, "table": "table.txt"}
     claims = [str(project.folder / "mine.yaml")]
-    project.configure(models=models, compare=[["base", "tuned"]], inputs={"extra": 1}, claims=claims).run("archive")
+    project.configure(models=models, compare=[["base", "tuned"]], inputs=inputs, claims=claims).run("archive")
     [project.archive] = project.results.glob("*.zip")
     hub.commit("lab/model", home / "tuned", "main")  # the branch moves on
     yield project
@@ -68,6 +77,7 @@ def test_what_it_holds_and_what_it_does_not(author):
     assert {
         *("results/report.pdf", "results/numbers.json", "results/models/tuned/flip/flips.svg", "requirements.txt"),
         *("project/models.lock", "project/claims/1/mine.yaml", "project/steps/own.py", "source/steps/flip.py"),
+        *("project/steps/data.bin", "project/table.txt", "project/templates/chapters/review.md"),
     } <= files.keys()
     assert not [name for name in files if name.endswith((".safetensors", ".pyc")) or ".cache" in name]
     secrets = (TOKEN.encode(), author.environment["HOME"].encode())
@@ -104,6 +114,35 @@ def test_verify_names_each_edited_missing_and_extra_file(author, reviewer):
     ]
 
 
+def test_an_unpacked_folder_and_a_new_zip_of_it_hold_the_same(author):
+    shutil.unpack_archive(author.archive, "sent/paper")
+    for litter in ("paper/.DS_Store", "paper/results/._numbers.json", "__MACOSX/paper/._README.md"):
+        Path("sent", litter).parent.mkdir(parents=True, exist_ok=True)
+        Path("sent", litter).write_bytes(b"litter")
+    for path in ("sent/paper", "sent", shutil.make_archive("again", "zip", "sent")):
+        opened = Archive(Path(path))
+        assert opened.problems() == [] and opened.fingerprint == Archive(author.archive).fingerprint
+    Path("sent/paper/results/claims.csv").write_text("")
+    assert Archive(Path("sent")).problems() == [("edited", "results/claims.csv")]
+
+
+def test_a_rerun_of_no_model_does_not_end_as_a_pass(brief):
+    brief.run("archive")
+    said = brief.command("verify", *brief.results.glob("*.zip"), "--rerun").stdout
+    assert said.splitlines()[-1].startswith("Not verified: no model was re-run")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_small_number_is_held_to_its_own_size(dtype):
+    def numbers(small, term):
+        rank = {"top": [{"probability": 0.9}, {"probability": small}], "own": small, "terms": [30.0, term]}
+        return {"models": {"m": {"source": {"dtype": dtype}, "rank": rank}}, "foundations": {}, "comparisons": []}
+
+    old = numbers(1.6e-5, 1e-5)
+    assert len(sort_numbers(old, numbers(1.601e-5, -1e-4)).rounding) == 3
+    assert len(sort_numbers(old, numbers(1.6e-3, 1e-5)).different) == 2
+
+
 def test_striking_a_file_from_the_checksums_does_not_hide_its_loss(author):
     files = contents(author.archive)
     del files["results/claims.csv"]
@@ -122,7 +161,7 @@ def test_unsafe_entries_are_refused(name, monkeypatch):
 
 def test_a_rerun_elsewhere_uses_the_archived_commit_and_none_of_the_archived_code(author, reviewer):
     said = reviewer.command("verify", author.archive, "--rerun").stdout
-    assert "Not re-run: the model tuned" in said and "Not re-run: the steps own" in said
+    assert "Not re-run: the model tuned" in said and "Not re-run: the steps exact, own, pairs, " in said
     assert said.endswith(" identical, 0 within rounding, 0 different\n")
     assert not Path(reviewer.environment["MARK"]).exists() and not list(reviewer.folder.iterdir())
 

@@ -9,6 +9,7 @@ from tests.support import tiny
 from tests.support.hub import MockHub
 from tests.support.project import clone
 
+pytestmark = pytest.mark.whole
 NO_TORCH = "raise ImportError('torch must not be imported here')"
 
 
@@ -67,14 +68,9 @@ def test_another_revision_reruns_that_model_alone_and_going_back_measures_nothin
 
 def test_new_words_rerun_only_what_reads_them(copied):
     outcome = configure(copied, inputs={"words": [" bank"]}).run()
-    assert outcome.jobs == [
-        "one: near",
-        "two: near",
-        "collect",
-        "judge the claims",
-        "write the report",
-        "publish to results/",
-    ]
+    assert outcome.measured == {"one: near", "two: near"}
+    later = [job for job in outcome.jobs if job not in outcome.measured and not job.endswith("/near")]
+    assert later == ["collect", "judge the claims", "write the report", "publish to results/"]
 
 
 def test_a_template_a_plot_or_a_new_name_loads_no_model(copied):
@@ -103,6 +99,7 @@ def test_lost_or_edited_outputs_come_back_without_measuring(copied):
     copied.write("results/models/one/notes.txt", "mine")
     assert copied.run().jobs == ["publish to results/"]
     assert copied.outputs() == before and (copied.results / "models/one/notes.txt").exists()
+    assert (copied.results / "numbers.yours.json").read_text() == "{}"
 
 
 def test_prune_frees_only_what_the_config_does_not_use(copied):

@@ -9,11 +9,15 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
+from innerproduct.claims.checking import check_claims
 from innerproduct.claims.ledger import judge
+from innerproduct.claims.notation import read_number
 from innerproduct.claims.printed import agrees
-from innerproduct.claims.reading import check_claims, read_claims
+from innerproduct.claims.reading import read_all, read_claims
+from tests.support.direct import STEPS
 
 COMMIT = "a" * 40
 SOURCE = {"repo": "lab/model", "commit": COMMIT, "dtype": "float32", "architecture": "", "reason": None}
@@ -59,6 +63,21 @@ def test_both_ends_count_and_nothing_beyond(digits, places):
         ("8.0B", 8_030_261_248, 8_060_000_000),
         ("−0.0315", -0.03149, 0.0315),
         ("1.5e-3", 0.00154, 0.0016),
+        ("3.2 Million", 3_240_000, 3_260_000),
+        ("–0.5", -0.5, 0.5),
+        ("99,5 %", 0.995, 0.996),
+        ("0,94", 0.94, 94),
+        ("1,024", 1024, 1.024),
+        ("1.024", 1.024, 1024),
+        ("1.234,5", 1234.5, 1.2345),
+        ("1.024.000", 1_024_000, 1024),
+        ("65\u202f536", 65536, 65537),
+        ("> 99%", 0.9901, 0.99),
+        ("at most 3", 3, 3.001),
+        ("about 80 million", 84_900_000, 85_100_000),
+        ("~100", 109, 111),
+        ("1.6 × 10⁻⁵", 1.64e-5, 1.6e-3),
+        ("2×10^3", 2400, 2600),
         ("(2, 6)", [2, 6], [2, 6, 1]),
         ("[[8, 1], [7, -5]]", [[8, 1], [7, -5]], [[8, 1], [7, 5]]),
         (" Paris", " Paris", "Paris"),
@@ -70,10 +89,30 @@ def test_printed_forms(published, inside, outside):
     assert agrees(published, inside) and not agrees(published, outside)
 
 
+@given(
+    st.sampled_from(
+        ["9.4%", "−0.0315", "65,536", "1 024,50", "3.2 Million", "about 80 million", "1.5e-3", "1.6 × 10⁻⁵", ".5"]
+    ),
+    st.floats(-1e12, 1e12).filter(lambda value: abs(value) > 1e-12),
+)
+def test_a_value_printed_in_anothers_style_agrees_and_keeps_the_unit(style, value):
+    printed = read_number(style).reprint(value)
+    assert agrees(printed, value) and read_number(printed).unit == read_number(style).unit
+
+
+def test_a_lone_comma_is_pointed_out_and_the_limit_holds_over_all_files(monkeypatch):
+    for name in "ab":
+        Path(f"{name}.yaml").write_text('claims: [{model: m, number: dot.score, published: "1,024"}]')
+    assert "1,024 as 1024, not as 1.024" in check_claims(read_all([Path("a.yaml")]), STEPS)[0]
+    monkeypatch.setattr(limits, "CLAIMS", 1)
+    with pytest.raises(UserError, match="more claims than the limit"):
+        read_all([Path("a.yaml"), Path("b.yaml")])
+
+
 def judged(**claim):
     Path("claims.yaml").write_text(yaml.safe_dump({"claims": [{"number": "dot.score", "published": "0.55", **claim}]}))
     [read] = read_claims(Path("claims.yaml"))
-    return judge(read, NUMBERS, {"dot": ["prompt"], "near": ["words"], "flip": []})
+    return judge(read, NUMBERS, STEPS)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +131,7 @@ def judged(**claim):
         ({"model": "m", "published": "56.0%", "allowance": "2%", "because": "points"}, "reproduced", None),
         ({"model": "absent"}, "not run", "absent is not in the config"),
         ({"repo": "lab/model", "revision": "b" * 40}, "not run", "it is about commit bbbbbbbbbbbb"),
+        ({"model": "M"}, "not run", "Did you mean 'm'?"),
         ({"model": "m", "dtype": "bfloat16"}, "not run", "it presumes bfloat16"),
         ({"model": "m", "inputs": {"prompt": "Bye"}}, "not run", "another inputs.prompt"),
         ({"model": "m", "architecture": "Gemma-2-2B"}, "not run", "m is not Gemma-2-2B"),
@@ -117,7 +157,7 @@ def test_a_claim_is_judged_only_on_what_it_presumes(claim, verdict, reason):
         ({"number": "dot.scor"}, "Did you mean 'score'?"),
         ({"number": "near.words[2].nearest"}, "has 2 items"),
         ({"number": "dot"}, "holds several values"),
-        ({"published": "0,55"}, "not a printed number"),
+        ({"published": "half"}, "not a printed number"),
         ({"revision": "main"}, "must be a commit"),
         ({"allowance": "1"}, "needs `because:`"),
     ],
@@ -130,12 +170,17 @@ def test_a_faulty_claim_is_an_error(claim, message):
 
 @pytest.mark.parametrize(
     ("fields", "message"),
-    [("published: 1, inputs: {promt: Hi}", "Did you mean 'prompt'?"), ("published: 124,439,808", "number in quotes")],
+    [
+        ("published: 3 apples", "not a printed number"),
+        ("published: 0,94", "number in quotes"),
+        ("published: 1, inputs: {promt: Hi}", "Did you mean 'prompt'?"),
+        ("published: 124,439,808", "number in quotes"),
+    ],
 )
 def test_mistakes_that_are_found_before_any_work(fields, message):
     Path("claims.yaml").write_text(f"claims: [{{model: m, number: dot.score, {fields}}}]")
     with pytest.raises(UserError, match=message):
-        check_claims(read_claims(Path("claims.yaml")), {"dot"}, {"prompt"})
+        check_claims(read_claims(Path("claims.yaml")), STEPS)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -143,7 +188,7 @@ def test_a_file_from_windows_means_the_same(encoding):
     clean = PUBLISHED_CLAIMS / "lesson-a-weights.yaml"
     Path(clean.name).write_bytes(clean.read_text("utf-8").replace("\n", "\r\n").encode(encoding))
     for one, other in zip(read_claims(Path(clean.name)), read_claims(clean), strict=True):
-        assert replace(one, origin="") == replace(other, origin="")
+        assert replace(one, origin="", own=False) == replace(other, origin="")
 
 
 def test_an_altered_value_differs_and_strict_fails_after_the_report_is_written(project, llama):

@@ -4,36 +4,53 @@ import shutil
 
 SUBMIT = """#!/bin/sh
 # Workers get a hub that is not there.
-echo "$1 $2" >> submitted
-HF_HUB_OFFLINE=1 sh "$3" >> worker.log 2>&1
+echo "$1 $2 $3" >> submitted
+HF_HUB_OFFLINE=1 sh "$4" >> worker.log 2>&1 &
 """
 COUNTING = """
-import os
+import os, time
+from pathlib import Path
 from innerproduct.step import Result
 
 def measure(model):
-    open("processes", "a").write(f"{os.getpid()} {id(model)}\\n")
-    return Result({})
+    with open("processes", "a") as processes:
+        processes.write(f"{os.getpid()} {id(model)}\\n")
+    for _ in range(2000):
+        if len(set(Path("processes").read_text().splitlines())) > 1:
+            return Result({"side_by_side": True})
+        time.sleep(0.05)
 """
+EXECUTOR = ("--executor", "cluster-generic", "--jobs", "3", "--seconds-between-status-checks", "1")
+SUBMITTING = ("--cluster-generic-submit-cmd", "sh submit {threads} {resources.mem_mb} {resources.gpu}")
 
 
-def test_a_cluster_gives_the_same_numbers_and_loads_a_model_once(project, hub, llama, tmp_path):
-    project.environment |= hub.environment(tmp_path / "hub")
+def submitted(project):
+    return [list(map(int, line.split())) for line in (project.folder / "submitted").read_text().splitlines()]
+
+
+def test_a_cluster_runs_models_side_by_side_loads_each_once_and_gives_the_same_bytes(brief, hub, llama, tmp_path):
+    brief.environment |= hub.environment(tmp_path / "hub")
     hub.commit("lab/model", llama, "main")
     for name in ("early", "zlate"):
-        project.write(f"steps/{name}.py", COUNTING)
+        brief.write(f"steps/{name}.py", COUNTING)
     models = [{"name": "hub", "repo": "lab/model"}, {"name": "tiny", "path": str(llama)}]
-    project.configure(models=models, compare=[["hub", "tiny"]])
-    local = project.copy_to(tmp_path / "local")
+    brief.configure(models=models, compare=[["hub", "tiny"]])
+    local = brief.copy_to(tmp_path / "local")
     for step in ("work", "loop"):
-        shutil.rmtree(project.results / ".cache" / step)
-    project.write("submit", SUBMIT)
-    executor = ("--executor", "cluster-generic", "--jobs", "2", "--seconds-between-status-checks", "1")
-    project.run(*executor, "--cluster-generic-submit-cmd", "sh submit {threads} {resources.mem_mb}")
+        shutil.rmtree(brief.results / ".cache" / step)
+    brief.write("submit", SUBMIT)
+    assert "fetch hub" in brief.run(*EXECUTOR, *SUBMITTING).jobs
 
-    submitted = [line.split() for line in (project.folder / "submitted").read_text().splitlines()]
-    assert len(submitted) == 3 and all(int(memory) >= 2000 for _, memory in submitted)  # two models, one comparison
-    processes = (project.folder / "processes").read_text().splitlines()
+    jobs = submitted(brief)
+    assert len(jobs) == 3  # two models, one comparison
+    assert all(threads == 1 and memory >= 1000 and gpus == 0 for threads, memory, gpus in jobs)
+    processes = (brief.folder / "processes").read_text().splitlines()
     assert len(processes) == 4 and len(set(processes)) == 2
     local.run()
-    assert project.outputs() == local.outputs()
+    assert brief.outputs() == local.outputs()
+
+
+def test_cuda_asks_for_one_gpu_for_each_model(brief):
+    brief.write("submit", 'echo "$1 $2 $3" >> submitted; exit 1')
+    brief.run(*EXECUTOR, *SUBMITTING, "--config", "device=cuda", status=1)
+    assert [gpus for _, _, gpus in submitted(brief)] == [1]

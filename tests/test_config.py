@@ -57,6 +57,7 @@ def test_ordinary_variants_mean_the_same(variant):
             "models: [{name: mine, repo: a/b}]\ncompare: [[mine, mien]]",
             "'mien', which is not in `models`. Did you mean",
         ),
+        ("inputs:\n  other_prompt: é\n  prompt: The #1 city in France is", "line 3: inputs.prompt is read as 'The'"),
         ("device: tpu", "Use one of: cpu, cuda, mps, auto"),
         ("inputs: {prompt: ''}", "inputs.prompt is empty"),
         ("inputs: {target: “ Paris”}", "curly quotes"),
@@ -75,6 +76,19 @@ def test_a_mistake_is_named_with_its_mend(text, message):
     with pytest.raises(UserError) as caught:
         read(text)
     assert message in str(caught.value)
+
+
+def test_a_comment_after_unquoted_text_is_pointed_out(capsys):
+    assert read("threads: 1 #one\ninputs:\n  target: 'a' # fine\n  prompt: The # of cats").inputs["prompt"] == "The"
+    assert capsys.readouterr().err.count("for a comment") == 1
+
+
+def test_config_yml_is_read_and_two_configs_are_refused():
+    Path("config.yml").write_text(ONE)
+    assert [entry.name for entry in load_config().models] == ["m"]
+    Path("config.yaml").write_text(ONE)
+    with pytest.raises(UserError, match=r"both config\.yaml and config\.yml"):
+        load_config()
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from tests.support import tiny
 
@@ -78,12 +78,6 @@ def test_a_broken_step_costs_only_itself_and_is_tried_again(project, llama, tmp_
     assert project.run().jobs == []
 
 
-def start(project):
-    command = list(map(str, project.snakemake_command()))
-    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    return subprocess.Popen(command, cwd=project.folder, env=project.environment, **options)
-
-
 def wait_for_jobs(process, count):
     said = []
     for line in process.stderr:
@@ -97,7 +91,7 @@ def test_the_plain_command_finishes_after_kills_at_seeded_moments(project, built
     shutil.rmtree(project.results)
     moments = random.Random(7)
     for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
-        with start(project) as process:
+        with project.start() as process:
             wait_for_jobs(process, moments.randint(5, 12))
             os.killpg(process.pid, sent)
             process.communicate(timeout=120)
@@ -110,9 +104,9 @@ def test_the_plain_command_finishes_after_kills_at_seeded_moments(project, built
     assert not list(project.results.rglob("*.partial"))
 
 
-def test_a_second_run_is_refused(project, llama):
-    project.configure(models=[{"name": "renamed", "path": str(llama)}])
-    with start(project) as first:
+def test_a_second_run_is_refused(brief):
+    project = brief
+    with project.start() as first:
         wait_for_jobs(first, 1)
         first.send_signal(signal.SIGSTOP)
         try:
@@ -123,10 +117,46 @@ def test_a_second_run_is_refused(project, llama):
     assert first.returncode == 0
 
 
+WAITING = """
+import time
+from pathlib import Path
+from innerproduct.step import Result
+
+def measure(model):
+    Path("waiting").touch()
+    while not Path("go").exists():
+        time.sleep(0.02)
+    return Result({})
+"""
+
+
+def test_what_is_replaced_during_a_run_is_not_stored_under_the_old_key(brief, llama, tmp_path):
+    folder, before = shutil.copytree(llama, tmp_path / "training"), brief.outputs()
+    brief.configure(models=[{"name": "tiny", "path": str(folder)}]).write("steps/waiting.py", WAITING)
+    later = tiny.save(tmp_path / "later", tiny.module(seed=1))
+    with brief.start() as process:
+        brief.wait_for(process, "waiting")
+        (later / "model.safetensors").replace(folder / "model.safetensors")
+        brief.write("go", "")
+        said = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "model.safetensors changed while it was in use" in said
+    assert not list(brief.results.glob(".cache/waiting/*.json")) and brief.outputs() == before
+
+
+def test_a_compared_model_that_does_not_load_costs_only_its_own_rows(project, llama, tmp_path):
+    weights = shutil.copytree(llama, tmp_path / "broken") / "model.safetensors"
+    save_file({name: one.clone() for name, one in load_file(weights).items() if "norm" not in name}, weights)
+    models = [{"name": "tiny", "path": str(llama)}, {"name": "broken", "path": str(weights.parent)}]
+    said = project.configure(models=models, compare=[["tiny", "broken"]]).run(status=1).stderr
+    assert said.count("Error: broken: ") == 1 and "lacks" in project.numbers["models"]["broken"]["rank"]["failed"]
+    assert project.numbers["models"]["tiny"]["rank"]["top"] and project.numbers["comparisons"][0]["verdict"] == "faulty"
+
+
 def test_a_full_disk_keeps_the_last_report(project, llama):
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 
+    project.write(".snakemake/backups", "where Snakemake would keep its copies")
     before = project.outputs()
     project.configure(models=[{"name": "tiny", "path": str(llama)}], report={"title": "New"})
     assert "cannot be written" in project.run(status=1, preexec_fn=no_room).refusal()

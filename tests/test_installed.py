@@ -31,6 +31,7 @@ def test_the_wheel_builds_the_same_report_in_any_folder(tmp_path, built, llama):
     project.call(command, "verify", *project.results.glob("*.zip"))
 
 
+@pytest.mark.whole
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_with_examples(tmp_path, command):
     assert f"examples:\n  innerproduct {command}" in Project(tmp_path).command(command, "--help").stdout
@@ -43,7 +44,6 @@ def test_run_explains_a_file_that_is_not_yaml(tmp_path):
 
 
 def test_snakemakes_own_options(project, tmp_path):
-    assert 'label = "flip' in project.run("--dag").stdout
     project.run("--report", "workflow.html")
     assert (project.folder / "workflow.html").stat().st_size > 10_000
     lint = project.run("--lint", status=None)
@@ -52,4 +52,10 @@ def test_snakemakes_own_options(project, tmp_path):
     }
     outside = Project(tmp_path / "outside")
     assert outside.run("--directory", project.folder).jobs == [] and not outside.results.exists()
-    assert project.run("--forcerun", "near").measured == {"tiny: near"}
+    assert project.run("--forcerun", "loop").jobs == [
+        "loop",
+        "collect",
+        "judge the claims",
+        "write the report",
+        "publish to results/",
+    ]

@@ -29,6 +29,7 @@ def test_architectures_are_exact_and_take_little_memory(project):
     assert not (project.results / "models" / "tiny").exists()
 
 
+@pytest.mark.real
 def test_scores_in_bfloat16_are_equal_without_being_bit_equal():
     entry = yaml.safe_load((DATA / "real-models.yaml").read_text())["models"][0]
     source = source_of(repo=entry["repo"], revision=entry["revision"], dtype="bfloat16")
@@ -37,6 +38,7 @@ def test_scores_in_bfloat16_are_equal_without_being_bit_equal():
     assert dot["score"] % 0.0625 == dot["sum_in_dtype"] % 0.0625 == 0
 
 
+@pytest.mark.real
 def test_half_precision_ties_go_by_id_and_spare_rows_are_counted():
     source = source_of(repo="EleutherAI/pythia-70m", dtype="bfloat16")
     rank, tokenize = measure("rank", source), measure("tokenize", source)
@@ -81,6 +83,7 @@ def test_every_claim_about_lfm2s_weights_names_a_number_that_is_produced(lfm2):
     assert claims["a/rank/1/score"]["verdict"] == claims["a/pairs/big-large"]["verdict"] == "differs"
 
 
+@pytest.mark.real
 def test_a_fresh_folder_needs_no_lock_for_pinned_commits(tmp_path):
     project = Project(tmp_path / "empty")
     project.run("-n", "--configfile", DATA / "real-models.yaml")

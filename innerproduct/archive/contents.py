@@ -8,19 +8,23 @@ from typing import Any
 
 import yaml
 
-from innerproduct.base.files import files_under, read_json, to_json
+from innerproduct.base import limits
+from innerproduct.base.errors import UserError
+from innerproduct.base.files import digest, files_under, read_json, sha256, to_json
+from innerproduct.base.hashes import check_unchanged
 from innerproduct.base.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folder_name, layered
 from innerproduct.base.scrubbing import without_secrets
 from innerproduct.claims.reading import read_claims
 from innerproduct.config.settings import Settings
+from innerproduct.pipeline.keys import named_files
 from innerproduct.pipeline.plan import Plan
 from innerproduct.pipeline.publishing import read_receipt
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
-from innerproduct.sources.source import Source
 
 FORMAT = 1
 DESCRIPTION, NUMBERS, CONFIG = "archive.json", "results/numbers.json", "project/config.yaml"
+COMPARE_TEXT = "compare-text.txt"
 Files = dict[str, bytes]
 
 README = b"""\
@@ -30,7 +34,7 @@ Open `results/report.html`. Check the files with `innerproduct verify THIS.zip`,
 `sha256sum -c SHA256SUMS`. Add `--rerun` to measure again.
 
 - `results/`: the reports, numbers.json, and every table and plot
-- `project/`: the config, lock and claims, and any steps and templates of the author's own
+- `project/`: the config, lock and claims, and any steps, data and templates of the author's own
 - `source/`: the workflow that ran
 - `archive.json`: the models' commits and weight hashes, and the machine
 - `requirements.txt`: the exact version of every package
@@ -38,16 +42,26 @@ Open `results/report.html`. Check the files with `innerproduct verify THIS.zip`,
 
 
 def gather(config: Settings, plan: Plan) -> Files:
-    sources = list(plan.sources.values())
     # The published config holds paths as they were typed. The archive has its own, without them.
-    published = [name for name in read_receipt().files if name != "config.yaml"]
+    published = {name: hashed for name, hashed in read_receipt().files.items() if name != "config.yaml"}
     files = {f"results/{name}": (RESULTS / name).read_bytes() for name in published}
-    files |= {name: without_secrets(content) for name, content in (_project(config, sources) | _source()).items()}
+    for name in (name for name, hashed in published.items() if sha256(files[f"results/{name}"]) != hashed):
+        raise UserError(f"{RESULTS / name} changed while it was being archived. Run again.")
+    made_them = _project(config, plan) | _source()
+    check_unchanged(plan.stamps())  # or new code would lie beside an old number
+    files |= {name: content if b"\0" in content else without_secrets(content) for name, content in made_them.items()}
+    if sum(map(len, files.values())) > limits.ARCHIVE_BYTES:
+        raise UserError(
+            f"the archive would pass the limit of {limits.ARCHIVE_BYTES:,} bytes. Move large files out of steps/."
+        )
     models = read_json(RESULTS / "numbers.json")["models"]
     described = [
         {"name": source.name, "status": source.status, "repo": source.repo, "commit": source.commit}
-        | {"identity": source.identity, "weight_hashes": models[source.name]["checkpoint"].get("weight_hashes", {})}
-        for source in sources
+        | {
+            "identity": source.identity,
+            "weight_hashes": models[source.name]["checkpoint"].get("weight_hashes", source.weight_hashes),
+        }
+        for source in plan.sources.values()
     ]
     machine = environment()
     files[DESCRIPTION] = to_json({"format": FORMAT, "models": described, **machine}, indent=2).encode()
@@ -61,7 +75,7 @@ def environment() -> dict[str, Any]:
     return {"machine": machine, "packages": dict(sorted(packages.items()))}
 
 
-def _project(config: Settings, sources: list[Source]) -> Files:
+def _project(config: Settings, plan: Plan) -> Files:
     files: Files = {}
     settings = {**config.resolved, "report": {k: v for k, v in config.report.items() if k != "fonts"}}
 
@@ -93,7 +107,15 @@ def _project(config: Settings, sources: list[Source]) -> Files:
         files[f"claims/{place}/{file.name}"] = content
         settings["claims"].append(f"claims/{place}/{file.name}")
 
+    if plan.compare_text is not None:
+        files[COMPARE_TEXT], settings["compare_text"] = plan.compare_text.encode(), COMPARE_TEXT
+    settings["inputs"] = {name: _keep_inputs(value, plan.input_files, files) for name, value in config.inputs.items()}
+    for file in map(Path, plan.stamps()):  # modules beside the config, which a step imports
+        if file.suffix == ".py" and file.is_relative_to(Path.cwd()) and not _is_shipped(file):
+            files[file.relative_to(Path.cwd()).as_posix()] = file.read_bytes()
+
     files["config.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
+    sources = [one for source in plan.sources.values() for one in (source, source.base) if one]
     moving = [one for one in sources if one.repo and one.commit and not is_commit(one.revision or "")]
     files["models.lock"] = lock_text(
         {(one.repo or "", one.revision or ""): one.commit or "" for one in moving}
@@ -102,6 +124,28 @@ def _project(config: Settings, sources: list[Source]) -> Files:
         for own in layered(folder)[:-1]:
             files |= _read_folder(own, folder)
     return {f"project/{name}": content for name, content in files.items()}
+
+
+def _keep_inputs(value: Any, named: dict[str, Path], files: Files) -> Any:
+    """Packs each file that an input names. One from outside the working folder gets a place inside, and a new name."""
+    if isinstance(value, dict | list):
+        kept = {
+            key: _keep_inputs(item, named, files)
+            for key, item in (value.items() if isinstance(value, dict) else enumerate(value))
+        }
+        return kept if isinstance(value, dict) else list(kept.values())
+    under = {name.removeprefix(value.rstrip("/")): file for name, file in named_files(value).items() if name in named}
+    if not under:
+        return value
+    path = Path(value)
+    if path.is_absolute() or {"..", "~"} & set(path.parts) or path.parts[0] in ("results", "config.yaml"):
+        value = f"inputs/{digest(value)[:8]}/{path.name}"
+    files |= {Path(value).as_posix() + rest: file.read_bytes() for rest, file in under.items()}
+    return value
+
+
+def _is_shipped(file: Path) -> bool:
+    return any(map(file.is_relative_to, (PACKAGE, ROOT / "steps", ROOT / "load.py")))
 
 
 def _source() -> Files:
@@ -114,7 +158,4 @@ def _source() -> Files:
 
 
 def _read_folder(folder: Path, under: str) -> Files:
-    weights = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf")
-    return {
-        f"{under}/{name}": file.read_bytes() for name, file in files_under(folder).items() if not name.endswith(weights)
-    }
+    return {f"{under}/{name}": file.read_bytes() for name, file in files_under(folder).items()}

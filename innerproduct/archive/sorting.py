@@ -9,11 +9,27 @@ from innerproduct.results.outcome import Outcome
 
 # Absolute, then relative. A half-precision score moves in steps of up to 1/128 of its size.
 TOLERANCES = {"float32": (2e-3, 1e-5), "float16": (1e-2, 4e-3), "bfloat16": (4e-2, 3e-2), "float64": (1e-9, 1e-9)}
+# An absolute margin would let any small number pass. So a value must also be within this share of its own size, or of
+# the largest in its series, since the terms of a sum can cancel.
+SHARES = {"float32": 0.02, "float16": 0.1, "bfloat16": 0.3, "float64": 1e-6}
+# These never cancel, so each is held to its own size.
+MAGNITUDE = re.compile(r"probabilit|(\.|_)kl(_|$)|perplexity")
+# These are rounding and nothing else where two models are the same, so below this they are as good as zero.
+DISTANCE, NEARLY_ZERO = re.compile(r"^comparisons.*((\.|_)kl(_\w+)?|gap)$|log_ratio$|error$"), 1e-4
 # These measure rounding itself, so another processor may change them freely.
-ABOUT_ROUNDING = re.compile(r"(^|\.)(share_of_bound|bit_identical|rows_bit_identical|solo_drift)$")
+ABOUT_ROUNDING = re.compile(r"(^|\.)(share_of_bound|bit_identical|rows_bit_identical|solo_drift|bound)$")
 EQUAL_VERDICTS = ("bit-identical", "within rounding")
 # Worked out from other numbers, which are themselves checked, or not numbers at all.
-DERIVED = {"source", "moved", "numbers_moved", "numbers_compared"}
+DERIVED = {
+    "source",
+    "moved",
+    "numbers_moved",
+    "numbers_compared",
+    "sentence",
+    "details",
+    "by_position",
+    "disagreements",
+}
 ABSENT = "(absent)"
 
 
@@ -50,17 +66,25 @@ def _sort_steps(outcome: Sorted, place: str, old: Numbers, new: Numbers, dtype: 
 
 def _sort(outcome: Sorted, place: str, old: Any, new: Any, dtype: str) -> None:
     found = dict(leaves(new, place))
-    for name, before in leaves(old, place):
+    archived, largest = list(leaves(old, place)), dict[str, float]()
+    for name, value in archived:
+        if isinstance(value, float):
+            largest[_series(name)] = max(abs(value), largest.get(_series(name), 0))
+    for name, before in archived:
         after = found.get(name, ABSENT)
         if before == after:
             outcome.identical += 1
         else:
-            (outcome.rounding if _is_rounding(name, before, after, dtype) else outcome.different).append(
+            (outcome.rounding if _is_rounding(name, before, after, dtype, largest) else outcome.different).append(
                 (name, before, after)
             )
 
 
-def _is_rounding(name: str, before: Any, after: Any, dtype: str) -> bool:
+def _series(name: str) -> str:
+    return re.sub(r"\[\d+\]", "[]", name)
+
+
+def _is_rounding(name: str, before: Any, after: Any, dtype: str, largest: dict[str, float]) -> bool:
     if name.endswith(".verdict"):
         return before in EQUAL_VERDICTS and after in EQUAL_VERDICTS
     if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in (before, after)):
@@ -68,5 +92,13 @@ def _is_rounding(name: str, before: Any, after: Any, dtype: str) -> bool:
     # A check's gap is rounding unless its verdict says otherwise, and the verdict is compared.
     if ABOUT_ROUNDING.search(name) or (name.endswith(".gap") and name.startswith("models.")):
         return True
-    absolute, relative = TOLERANCES[dtype]
-    return isinstance(before, float) and abs(before - after) <= absolute + relative * abs(before)
+    (absolute, relative), gap = TOLERANCES[dtype], abs(before - after)
+    if re.search(r"\.lens\.blocks\[\d+\]\.rank$", name):  # a deep place among many scores that are nearly equal
+        return gap <= 10 * absolute * before
+    if not isinstance(before, float):
+        return False
+    if DISTANCE.search(name) and gap <= NEARLY_ZERO:
+        return True
+    size = abs(before) if MAGNITUDE.search(name) else largest[_series(name)]
+    relative = max(relative, absolute / 2) if "perplexity" in name else relative
+    return gap <= min(absolute + relative * abs(before), SHARES[dtype] * size)

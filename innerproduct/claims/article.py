@@ -26,6 +26,7 @@ LIST = re.compile(r"[(\[](?:[^()\[\]]|[(\[][^()\[\]]*[)\]])*[)\]]\Z")
 LAST_NUMBER = re.compile(rf"(?<![^\W_])(?<![0-9][.,])(?<!\.)(?:{NUMBER.pattern})\Z")
 LAST_WORD = re.compile(r"␣*[^\W_]+(?:[-'’._][^\W_]+)*\Z")
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?:\r\n|\r(?!\n)|\n)\s*(?:(?:\r\n|\r|\n)|(?=[|#]|[-*+] |\d+\. ))")
+QUOTATION = re.compile(r"(?:^|(?<=\r))[ \t>]*>", re.MULTILINE)
 REACH = 400
 
 
@@ -66,7 +67,8 @@ def find_marked(text: str, origin: str, known: Collection[str] = ()) -> list[Mar
             well_formed = bool(re.fullmatch(NAME, number))
             surely = model in known if model else well_formed and re.split(r"[.\[]", number)[0] in known
             before = text[max(comment.start() - REACH, 0) : comment.start()]
-            value = _value_before(before.rstrip())
+            # A > that begins a line marks a quotation, and is no bound.
+            value = _value_before(QUOTATION.sub(lambda marks: " " * len(marks[0]), before).rstrip())
             line = first + 1 + len(LINE_END.findall(text, start, comment.start()))
             after_number = value is not None and any(map(str.isdigit, before[value[0] : value[1]]))
             if not surely and not (well_formed and value and (before == before.rstrip() or after_number)):

@@ -42,7 +42,7 @@ def check_exports(exports: dict[str, Any], models: list[str]) -> list[str]:
             raise UserError(f"export.{name}.format is {export['format']!r}. Use one such as .2f, .1% or ,d.")
         split_path(export["number"])
     return [
-        f"LaTeX has its own \\{name}, which numbers.tex leaves as it is. For export.{name}, write \\innerproduct{{{name}}}."
+        f"LaTeX has its own \\{name}, which stays as it is. For export.{name}, write \\innerproduct{{{name}}}."
         for name in exports
         if TAKEN.fullmatch(name)
     ]

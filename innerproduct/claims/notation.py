@@ -131,7 +131,7 @@ def read_number(text: str) -> Printed:
     parts = NUMBER.fullmatch(text.strip())
     if parts is None or (parts["mark"] == "," and not parts["whole"]):
         raise UserError(
-            f'{text!r} is not a printed number. Write one such as 0.55, "65,536", 95.2%, 268 MB, > 99% or about 80 million.'
+            f'{text!r} is not a printed number. Write one such as 0.55, "65,536", 95.2%, > 99% or about 80 million.'
         )
     sign = "-" if parts["sign"] and parts["sign"] in MINUS else ""
     whole, exponent = re.sub(r"&nbsp;|\D", "", parts["whole"]), (parts["exponent"] or "0").translate(RAISED)

@@ -7,10 +7,12 @@ from typing import Any
 
 from innerproduct.archive.contents import NUMBERS, environment
 from innerproduct.archive.opening import Archive
+from innerproduct.archive.rerunning import Rerun
 from innerproduct.archive.rerunning import rerun as measure_again
 from innerproduct.archive.sorting import sort_numbers
 from innerproduct.base.errors import UserError, listing
 from innerproduct.results.numbers import Numbers, parse_numbers
+from innerproduct.sources.source import MEASURED
 from innerproduct.text import shortened, visible
 
 SHOWN = {"within rounding": 10, "different": 100}
@@ -40,7 +42,7 @@ def verify(
     _show_environment(described, numbers, outcome.numbers)
     if keep:
         print(f"The new run is in {keep}.")
-    return _show_numbers(numbers, outcome.numbers, outcome.left_out)
+    return _show_numbers(numbers, outcome)
 
 
 def _model_paths(typed: list[str]) -> dict[str, Path]:
@@ -62,20 +64,26 @@ def _show_environment(described: dict[str, Any], old: Numbers, new: Numbers) -> 
         print(visible(change))
 
 
-def _show_numbers(old: Numbers, new: Numbers, left_out: dict[str, str]) -> int:
-    outcome = sort_numbers(old, new)
+def _show_numbers(old: Numbers, again: Rerun) -> int:
+    outcome, left_out = sort_numbers(old, again.numbers), again.left_out
     for name, reason in left_out.items():
         print(visible(f"Not re-run: the model {name}, because {reason}."))
     if outcome.steps_not_run:
         steps = listing(sorted(outcome.steps_not_run))
-        print(visible(f"Not re-run: the steps {steps}, whose code is only in the archive; pass --trust-archive."))
+        print(visible(f"Not re-run: the steps {steps}, whose code is the author's own; pass --trust-archive."))
     for verdict, rows in (("within rounding", outcome.rounding), ("different", outcome.different)):
         for name, before, after in rows[: SHOWN[verdict]]:
             print(visible(shortened(f"{verdict}: {name}: archived {before!r}, now {after!r}", 240)))
         if len(rows) > SHOWN[verdict]:
             print(f"{verdict}: {len(rows) - SHOWN[verdict]:,} more")
     rounding, different = len(outcome.rounding), len(outcome.different)
+    differing = {name for name, _, _ in outcome.different}
+    if other := [step for step in sorted(again.other_code) if any(f".{step}." in name for name in differing)]:
+        print(f"The archive has other code for {listing(other)} than is installed. --trust-archive runs the archive's.")
     if left_out:
         print(f"These counts leave out {len(left_out)} of the archive's {len(old['models'])} models:")
     print(f"{outcome.identical:,} identical, {rounding:,} within rounding, {different:,} different")
+    measured = {name for name, model in old["models"].items() if model["status"] == MEASURED}
+    if not (measured or old["models"].keys()) & again.numbers["models"].keys():
+        print("Not verified: no model was re-run, so nothing that was measured on one has been checked.")
     return 1 if outcome.different else 0

@@ -34,7 +34,7 @@ def _png(figure: Figure) -> bytes:
     """On white, since it is for pasting where the background is not known."""
     stream = io.BytesIO()
     options = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}}
-    figure.savefig(stream, format="png", dpi=PNG_DPI, transparent=False, facecolor="white", **options)  # type: ignore[arg-type]
+    figure.savefig(stream, format="png", dpi=PNG_DPI, transparent=False, facecolor="white", **options)
     return stream.getvalue()
 
 

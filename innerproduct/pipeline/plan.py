@@ -100,10 +100,11 @@ class Planner:
         plan.key = digest(plan.report, self.settings.resolved)
         return plan
 
-    def _add(self, rule: str, title: str, identity: Any, *read: Read, kind: type[Job] = Job, **more: Any) -> Job:
+    def _add(self, rule: str, title: str, identity: Any, *read: Read, **more: Any) -> Job:
         """Two models with the same weights get the same key, and so share one job."""
         key = usable_key(rule, digest(rule, identity, [one.digest for one in read]))
         stamps = {path: stamp for one in read for path, stamp in one.stamps.items()}
+        kind = PlotJob if rule == "plot" else Job
         job = self.plan.jobs.setdefault(key, kind(rule=rule, key=key, title=title, stamps=stamps, **more))
         job.models += [name for name in more.get("models", []) if name not in job.models]
         return job
@@ -189,9 +190,7 @@ class Planner:
         code = self.files.code(f"{STEPS}.plots.{name}", "innerproduct.pipeline.drawing")
         more |= {"name": name, "function": function, "needs": needs, "across": across}
         more["preload"] = ["innerproduct.pipeline.images"]
-        job = self._add(
-            "plot", f"plot {folder}", [name, function, needs, across], code, kind=PlotJob, may_fail=True, **more
-        )
+        job = self._add("plot", f"plot {folder}", [name, function, needs, across], code, may_fail=True, **more)
         self.plan.layout[folder].append(job.path)
 
     def _collect(self) -> str:

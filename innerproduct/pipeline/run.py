@@ -86,6 +86,11 @@ class Run:
                 self._begin(plan, local)
         return plan
 
+    @property
+    def overhead_mb(self) -> int:
+        """A job on a cluster brings its own Snakemake and fork server, and is killed if it takes more than it asks."""
+        return 1500 if hooks.is_executing(self._workflow) and not self._workflow.local_exec else 0
+
     def job(self, wildcards: Any) -> Job:
         return self.plan.jobs[wildcards.key]
 

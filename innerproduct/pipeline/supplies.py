@@ -10,8 +10,8 @@ from innerproduct.sources.source import MEASURED, Source
 
 
 def measure_model(step: Step, inputs: dict[str, Any], source: Source, on: Machine) -> Outcome:
-    wanted = [name for name in ("model", "architecture") if name in step.parameters]
-    wanted = [name for name in wanted if name != "model" or source.status == MEASURED]
+    offered = ["model", "architecture"] if source.status == MEASURED else ["architecture"]
+    wanted = [name for name in offered if name in step.parameters]
     return run_step(step.name, inputs | supply(source, wanted, on.device, on.threads, on.memory))
 
 

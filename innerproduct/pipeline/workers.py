@@ -57,7 +57,7 @@ class Workers:
             worker = worker or _Worker(self._server(name is not None))
             trouble = worker.do(order)
         except (EOFError, OSError):
-            status = worker and worker.end()
+            status = worker.end() if worker else None
             if self._stopped:
                 raise Stopped from None
             return Trouble(_cause_of_death(status), refusal=False)

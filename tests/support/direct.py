@@ -23,4 +23,5 @@ def model_of(source):
 def measure(step, source=None, **inputs):
     wanted = [name for name in ("model", "architecture") if name in STEPS[step].parameters]
     supplied = supply(source, [name for name in wanted if name != "model" or source.folder], "cpu", 1) if wanted else {}
-    return run_step(step, {name: (INPUTS | inputs)[name] for name in STEPS[step].inputs} | supplied).stored()
+    given = {name: value for name, value in (INPUTS | inputs).items() if name in STEPS[step].inputs}
+    return run_step(step, given | supplied).stored()

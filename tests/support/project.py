@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,6 +77,17 @@ class Project:
 
     def run(self, *options, status=0, **more):
         return self.call(*self.snakemake_command(*options), status=status, timeout=600, **more)
+
+    def start(self, *options):
+        command, piped = list(map(str, self.snakemake_command(*options))), {"stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, start_new_session=True, **piped)
+
+    def wait_for(self, process, *names):
+        """Until the run's steps have made these files."""
+        deadline = time.monotonic() + 300
+        while not all((self.folder / name).exists() for name in names):
+            assert process.poll() is None and time.monotonic() < deadline, process.kill() or process.communicate()
+            time.sleep(0.02)
 
     def command(self, *arguments, status=0):
         return self.call(BIN / "innerproduct", *arguments, status=status, timeout=600)

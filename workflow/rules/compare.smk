@@ -12,7 +12,7 @@ rule compare:
     priority: 1001
     threads: SETTINGS.threads
     resources:
-        mem_mb=lambda wildcards: RUN.job(wildcards).memory_mb,
+        mem_mb=lambda wildcards: RUN.job(wildcards).memory_mb + RUN.overhead_mb,
         gpu=lambda wildcards: int(RUN.plan.machine.device == "cuda" and RUN.job(wildcards).loads),
     params:
         reference=lambda wildcards: RUN.job(wildcards).models[0],

@@ -22,7 +22,7 @@ for step in [step for step in RUN.steps.values() if not step.is_foundation]:
             lambda wildcards: RUN.job(wildcards).worker
         threads: SETTINGS.threads
         resources:
-            mem_mb=lambda wildcards: RUN.job(wildcards).memory_mb,
+            mem_mb=lambda wildcards: RUN.job(wildcards).memory_mb + RUN.overhead_mb,
             gpu=lambda wildcards: int(RUN.plan.machine.device == "cuda" and RUN.job(wildcards).loads),
         params:
             step=step.name,

@@ -1,0 +1,31 @@
+"""numbers.tex, in the real pdflatex."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from pypdf import PdfReader
+
+from innerproduct.claims.export import check_exports, export_files
+
+DOCUMENT = r"""\documentclass{article}\input{numbers}\begin{document}
+\Tokens{} / \endScore{} / \innerproduct{L} / \innerproduct{Delta} / \innerproduct{fi} / $\Delta$ \section{\Tokens}
+\end{document}"""
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex on the PATH")
+def test_any_token_and_any_name_compiles():
+    numbers = {"tokens": ["\n", "\ufffd", "医", "🦊", "café", "«ð»", "--", "%#&"], "score": 12.5}
+    exports = {name: {"number": "score"} for name in ("L", "Delta", "endScore", "fi")} | {
+        "Tokens": {"number": "tokens"}
+    }
+    assert len(check_exports(exports, [])) == 2
+    Path("numbers.tex").write_bytes(export_files(exports, numbers)["numbers.tex"])
+    Path("paper.tex").write_text(DOCUMENT)
+    done = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "paper"], capture_output=True, text=True, errors="replace"
+    )
+    assert done.returncode == 0 and "The name Delta is taken" in done.stdout, done.stdout
+    text = "".join(PdfReader("paper.pdf").pages[0].extract_text().split())
+    assert "[U+533B],[U+1F98A]" in text and "--,%#&]/12.5/12.5/12.5/12.5/" in text
