@@ -59,7 +59,8 @@ def test_the_sentence_to_reread():
 def test_check_measures_only_what_it_needs_and_fix_changes_nothing_else(brief, built, llama):
     rank = built.numbers["models"]["tiny"]["rank"]
     template = (
-        "\ufeff# Mine\r\n\r\nIt has {}<!-- tiny: rank.scores --> scores, the best {}<!-- tiny: rank.top[0].score -->.  \r\n"
+        "\ufeff# Mine\r\n\r\nIt has {}<!-- tiny: rank.scores --> scores, "
+        "the best {}<!-- tiny: rank.top[0].score -->.  \r\n"
         'Tied: *{}*<!-- tiny: rank.tied -->. `"{}"`<!-- tiny: rank.target.token --> is the target.\n'
         "The loop gives 10<!-- foundations.loop.result -->, or {}<!-- foundations.loop.result -->."
     )

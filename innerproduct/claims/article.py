@@ -66,7 +66,9 @@ def find_marked(text: str, origin: str, known: Collection[str] = ()) -> list[Mar
             model, number = parts["model"], parts["number"]
             well_formed = bool(re.fullmatch(NAME, number))
             surely = model in known if model else well_formed and re.split(r"[.\[]", number)[0] in known
-            before = text[max(comment.start() - REACH, 0) : comment.start()]
+            # To Markdown, a comment that was wrapped on to a new line begins a block of its own.
+            opening = start if text[start : comment.start()].strip() else line_starts[max(first - 1, 0)]
+            before = text[max(comment.start() - REACH, opening) : comment.start()]
             # A > that begins a line marks a quotation, and is no bound.
             value = _value_before(QUOTATION.sub(lambda marks: " " * len(marks[0]), before).rstrip())
             line = first + 1 + len(LINE_END.findall(text, start, comment.start()))
