@@ -79,21 +79,23 @@ def _project(config: Settings, plan: Plan) -> Files:
     files: Files = {}
     settings = {**config.resolved, "report": {k: v for k, v in config.report.items() if k != "fonts"}}
 
-    def keep_architecture(file: Path, name: str) -> str:
-        files[f"architectures/{name}.json"] = to_json(read_model_config(file), indent=2).encode()
+    def keep_architecture(architecture: dict[str, Any], name: str) -> str:
+        files[f"architectures/{name}.json"] = to_json(architecture, indent=2).encode()
         return f"architectures/{name}.json"
 
     settings["models"] = []
     for typed in config.resolved["models"]:
         entry, name = dict(typed), folder_name(typed["name"])
         if "architecture" in entry:
-            entry["architecture"] = keep_architecture(find_architecture(entry["architecture"]), name)
+            entry["architecture"] = keep_architecture(read_model_config(find_architecture(entry["architecture"])), name)
         if "path" in entry:
-            outline = Path(entry["path"]).expanduser() / "config.json"
-            if entry.get("weights", True) or not outline.is_file():
-                entry["path"] = f"models/{name}"
+            source = plan.sources.get(entry["name"])
+            if source and not entry.get("weights", True) and not source.reason:
+                entry = {"name": entry["name"], "architecture": keep_architecture(source.settings, name)}
             else:
-                entry = {"name": entry["name"], "architecture": keep_architecture(outline, name)}
+                entry["path"] = f"models/{name}"
+            if source is None:  # a training run, whose checkpoints cannot be listed without its folder
+                entry["revisions"] = [one.revision for one in plan.sources.values() if one.series == entry["name"]]
         settings["models"].append(entry)
 
     settings["claims"] = []
@@ -103,7 +105,8 @@ def _project(config: Settings, plan: Plan) -> Files:
             sorted({claim.architecture for claim in read_claims(file) if claim.architecture})
         ):
             if (found := find_architecture(named)).parent != ARCHITECTURES:
-                content = content.replace(named.encode(), keep_architecture(found, f"claims/{place}-{index}").encode())
+                kept = keep_architecture(read_model_config(found), f"claims/{place}-{index}")
+                content = content.replace(named.encode(), kept.encode())
         files[f"claims/{place}/{file.name}"] = content
         settings["claims"].append(f"claims/{place}/{file.name}")
 
@@ -115,11 +118,8 @@ def _project(config: Settings, plan: Plan) -> Files:
             files[file.relative_to(Path.cwd()).as_posix()] = file.read_bytes()
 
     files["config.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
-    sources = [one for source in plan.sources.values() for one in (source, source.base) if one]
-    moving = [one for one in sources if one.repo and one.commit and not is_commit(one.revision or "")]
-    files["models.lock"] = lock_text(
-        {(one.repo or "", one.revision or ""): one.commit or "" for one in moving}
-    ).encode()
+    pins = {key: commit for one in plan.sources.values() for key, commit in one.pins.items() if not is_commit(key[1])}
+    files["models.lock"] = lock_text(pins).encode()
     for folder in ("steps", "templates"):
         for own in layered(folder)[:-1]:
             files |= _read_folder(own, folder)

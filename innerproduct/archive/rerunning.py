@@ -116,15 +116,18 @@ def _check_folders(entries: list[dict[str, Any]], archived: dict[str, Any]) -> N
     resolver.hashes.save()
     for name, entry in {name: one for one in given.values() for name in _names(one, archived)}.items():
         found = sources[name].weight_hashes if name in sources else {}
-        expected = archived[name]["weight_hashes"] or found
+        # An adapter's base is checked as a model of its own, or is held by the lock.
+        expected = {
+            file: one for file, one in archived[name]["weight_hashes"].items() if not file.startswith("base/")
+        } or found
         # By content: a single file may have been renamed on its way here.
         if sorted(expected.values()) != sorted(found.values()) or name not in sources:
             wrong = listing(file for file in sorted({*expected, *found}) if expected.get(file) != found.get(file))
             raise UserError(
                 f"{entry['path']} does not hold the archived weights of {name}: the hash of {wrong} differs."
             )
-        if archived[name]["identity"] != sources[name].identity:
-            say(f"Note: {entry['path']} has the archived weights, but its config or tokenizer files may differ.")
+        if archived[name]["identity"] not in (sources[name].identity, sources[name].former_identity):
+            say(f"Note: {entry['path']} has the archived weights, but its config or tokenizer files differ.")
 
 
 def _run(project: Path, workflow: Path) -> Numbers:

@@ -19,6 +19,7 @@ from innerproduct.config.steps import Step
 from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, leaves, look_up, split_path
 from innerproduct.results.outcome import Outcome
 from innerproduct.sources.model_config import architecture_digest, find_architecture, read_model_config
+from innerproduct.sources.shapes import same_shapes, shape_settings
 from innerproduct.sources.source import MEASURED
 
 REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
@@ -122,6 +123,7 @@ def _model_for(claim: Claim, numbers: Numbers) -> str:
         candidates = [claim.model] if claim.model in models else []
     else:
         candidates = [name for name, model in models.items() if _is_about(claim, model["source"])]
+        candidates.sort(key=lambda name: not _is_about(claim, models[name]["source"], exactly=True))
     if not candidates:
         hint = suggest(claim.model, models) if claim.model else ""
         raise NoResult(f"{claim.subject} is not in the config" + (f". {hint}" if hint.startswith("Did") else ""))
@@ -132,24 +134,27 @@ def _model_for(claim: Claim, numbers: Numbers) -> str:
     raise NoResult(obstacles[candidates[0]])
 
 
-def _is_about(claim: Claim, source: Numbers) -> bool:
+def _is_about(claim: Claim, source: Numbers, exactly: bool = False) -> bool:
     same_repo = claim.repo is not None and claim.repo.lower() == (source["repo"] or "").lower()
-    return same_repo or _same_commit(claim, source) or _same_architecture(claim, source)
+    return same_repo or _same_commit(claim, source) or _same_architecture(claim, source, exactly)
 
 
 def _same_commit(claim: Claim, source: Numbers) -> bool:
     return claim.revision is not None and (source["commit"] or "").startswith(claim.revision)
 
 
-def _same_architecture(claim: Claim, source: Numbers) -> bool:
-    return (
-        claim.architecture is not None and _digest_of(find_architecture(claim.architecture)) == source["architecture"]
-    )
+def _same_architecture(claim: Claim, source: Numbers, exactly: bool = False) -> bool:
+    """By what decides its shapes. A numbers.json that does not give those has the digest of the whole config."""
+    if claim.architecture is None:
+        return False
+    digest, shapes = _architecture(find_architecture(claim.architecture))
+    return digest == source["architecture"] or (not exactly and same_shapes(shapes, source.get("shapes") or {}))
 
 
 @functools.cache
-def _digest_of(file: Path) -> str:
-    return architecture_digest(read_model_config(file))
+def _architecture(file: Path) -> tuple[str, Numbers]:
+    settings = read_model_config(file)
+    return architecture_digest(settings), shape_settings(settings)
 
 
 def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:

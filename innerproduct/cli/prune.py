@@ -23,7 +23,7 @@ def prune(configfile: list[Path], dry_run: bool) -> int:
     stored = {file.stem: file for file in files if re.fullmatch("[0-9a-f]{24}", file.stem)}
     # An optional model that is absent today may be back tomorrow.
     remembered = read_memo(LAST_KEYS)
-    absent = [remembered.get(name, []) for name, source in plan.sources.items() if source.reason]
+    absent = [remembered.get(name, []) for name, source in plan.sources.items() if source.reason or source.lacks_files]
     used = set(plan.jobs).union(*absent)
 
     def is_used(key: str) -> bool:

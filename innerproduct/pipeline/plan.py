@@ -110,11 +110,11 @@ class Planner:
         return job
 
     def _fetch(self, source: Source) -> list[str]:
-        if source.status != MEASURED or not (source.commit or (source.base and source.base.commit)):
+        if source.status != MEASURED or not source.pins:
             return []
-        rule, missing = fetch_rule(self.steps), source.to_download or (source.base and source.base.to_download)
+        rule = fetch_rule(self.steps)
         key = usable_key(rule, digest(rule, source.identity))
-        while missing and key not in self.plan.jobs and Path(entry_path(rule, key)).exists():
+        while source.lacks_files and key not in self.plan.jobs and Path(entry_path(rule, key)).exists():
             key = next_key(key)  # the weights were fetched once, and have been deleted since
         job = Job(rule=rule, key=key, title=f"fetch {source.name}", stamps={}, models=[source.name], priority=2000)
         return [self.plan.jobs.setdefault(key, job).path]
@@ -232,5 +232,5 @@ class Planner:
         read.append(self.files.code("innerproduct.report.building"))
         identity = [self.plan.layout, settings, keys.versions(("markdown-it-py", "matplotlib"))]
         needs = list(dict.fromkeys(entry for entries in self.plan.layout.values() for entry in entries))
-        more = {"needs": needs, "preload": ["innerproduct.report.building"]}
+        more = {"needs": needs, "preload": ["innerproduct.report.warming"]}
         return self._add("report", "write the report", identity, *read, **more).path

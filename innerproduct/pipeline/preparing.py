@@ -49,10 +49,11 @@ class Setup:
         settings = self.settings
         memory = settings.memory and max(settings.memory - OTHER_PROCESSES, settings.memory // 4)
         machine = Machine(choose_device(settings.device, remember=writes), settings.threads, memory)
-        resolver = Resolver(settings.inputs, loads_here=local)
+        resolver = Resolver(settings.inputs, loads_here=local, memory=memory)
         files = Files(resolver.hashes)
         try:
-            sources = resolver.resolve(settings.models, download=False)
+            compared = {name for pair in settings.compare for name in pair}
+            sources = resolver.resolve(settings.models, download=False, tolerated=compared, dry_run=not writes)
             plan = Planner(settings, self.steps, sources, machine, files).make(self._architectures)
         finally:
             if writes:

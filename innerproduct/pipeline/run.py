@@ -106,6 +106,12 @@ class Run:
     def needs(self, wildcards: Any) -> list[Any]:
         return self.cached(self.job(wildcards).needs)
 
+    def data(self, wildcards: Any) -> list[Any]:
+        """The files that the job's inputs name."""
+        from snakemake.io import ancient
+
+        return [ancient(str(one)) for one in self.plan.input_files.values() if str(one) in self.job(wildcards).stamps]
+
     def everything(self, _: Any) -> list[Any]:
         # Snakemake overlooks a job that is due if it follows a repeated one by ancient inputs alone, as after a kill.
         paths = [job.path for job in self.plan.jobs.values()]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from innerproduct.results.comparison import listed
 from innerproduct.results.numbers import FORMAT, Numbers
 from innerproduct.results.outcome import Outcome
+from innerproduct.sources.shapes import shape_settings
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
 NOT_FETCHED = Outcome(skipped="one of the two models could not be fetched")
@@ -26,7 +27,7 @@ class Contents:
 
     @classmethod
     def of(cls, sources: list[Source], steps: list[str], inputs: Numbers, provenance: Numbers) -> "Contents":
-        return cls([{key: getattr(source, key) for key in DESCRIBED} for source in sources], steps, inputs, provenance)
+        return cls(list(map(_described, sources)), steps, inputs, provenance)
 
     def entries(self) -> list[str]:
         paths = [path for group in (*self.results.values(), self.foundations) for path in group.values()]
@@ -44,6 +45,16 @@ class Contents:
             "comparisons": [listed(a, b, load(one) if one else NOT_FETCHED, models) for a, b, one in self.comparisons],
             "provenance": self.provenance,
         }
+
+
+def _described(source: Source) -> Numbers:
+    file = source.files[0] if source.gguf and source.files else None
+    further = {
+        "subfolder": source.subfolder,
+        "file": file,
+        "shapes": source.settings and shape_settings(source.settings),
+    }
+    return {key: getattr(source, key) for key in DESCRIBED} | {key: value or None for key, value in further.items()}
 
 
 def _model(source: Numbers, steps: list[str], outcomes: dict[str, Outcome]) -> Numbers:

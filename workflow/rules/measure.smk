@@ -12,6 +12,7 @@ for step in [step for step in RUN.steps.values() if not step.is_foundation]:
             step.name
         input:
             code=ancient(step.file),
+            data=RUN.data,
             fetched=RUN.needs,
         output:
             f"results/.cache/{step.name}/{{key}}.json",
@@ -45,6 +46,7 @@ for step in [step for step in RUN.steps.values() if step.is_foundation]:
             step.name
         input:
             code=ancient(step.file),
+            data=RUN.data,
         output:
             f"results/.cache/{step.name}/{{key}}.json",
         log:
