@@ -89,5 +89,5 @@ def test_check_measures_only_what_it_needs_and_fix_changes_nothing_else(brief, b
     assert "Rewrite it by hand" in said and "Did you mean 'tiny'?" in said
     assert Path(brief.folder / "bad.md").read_text().startswith("> 512<!--")
     brief.write("bad.md", "5%<!-- tiny: rank.probability -->")
-    assert "The nearest name is rank.target.probability." in brief.command("check", "bad.md", status=2).refusal()
+    assert "rank.target.probability" in brief.command("check", "bad.md", status=2).refusal()
     assert "tiny: rank.scores = 512\n" in brief.command("names", "rank", "512").stdout

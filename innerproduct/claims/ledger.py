@@ -106,8 +106,9 @@ def _nearest(claim: Claim, numbers: Numbers) -> str:
         look_up(results, claim.number)
         return ""
     first = split_path(claim.number)[0]["key"] or ""
-    names = [name for name, _ in leaves(results.get(first, {}), first) if not re.search(r"\[\d\d", name)]
-    return "".join(f" The nearest name is {name}." for name in difflib.get_close_matches(claim.number, names[:5000], 1))
+    names = [name for name, _ in leaves(results.get(first, {}), first) if not re.search(r"\[[1-9]", name)]
+    nearest = difflib.get_close_matches(claim.number, names, 2)
+    return f" Nearest: {' or '.join(nearest)}." if nearest else ""
 
 
 def _measured(claim: Claim, results: Numbers) -> Any:

@@ -20,7 +20,7 @@ MEASURING_LIBRARIES = ("torch", "transformers", "tokenizers", "safetensors", "nu
 # Parsing every file would take a good part of a run in which nothing has changed.
 IMPORTS = CACHE / "imports.json"
 # With any of these a file can run another that no import statement names.
-INDIRECT = {"importlib", "runpy", "__import__", "exec"}
+INDIRECT = {"importlib", "runpy", "__import__"}
 
 
 @functools.cache
@@ -45,7 +45,8 @@ class Read:
 
 
 class Files:
-    def __init__(self, hashes: Hashes) -> None:
+    def __init__(self, hashes: Hashes, steps: Iterable[str]) -> None:
+        self._step_names = list(steps)
         self._hashes = hashes
         self._remembered = read_checked(IMPORTS)
         self._imports: dict[str, list[str]] = {}
@@ -89,7 +90,8 @@ class Files:
     @functools.cached_property
     def _loose(self) -> dict[str, Path]:
         """Under steps/, whatever is no step or plot and is imported by none. Any of them may read it."""
-        tops = [_module(f"{STEPS}/{name}") for name in self._steps if Path(name).parent.name in ("", "plots")]
+        tops = [f"{STEPS}.{name}" for name in self._step_names]
+        tops += [name for name in self._modules if name.startswith(f"{STEPS}.plots.")]
         known = {self._modules.get(name) for top in tops if top in self._modules for name in self._reached(top)}
         return {name: file for name, file in self._steps.items() if file not in known}
 

@@ -50,7 +50,7 @@ class Setup:
         memory = settings.memory and max(settings.memory - OTHER_PROCESSES, settings.memory // 4)
         machine = Machine(choose_device(settings.device, remember=writes), settings.threads, memory)
         resolver = Resolver(settings.inputs, loads_here=local, memory=memory)
-        files = Files(resolver.hashes)
+        files = Files(resolver.hashes, self.steps)
         try:
             compared = {name for pair in settings.compare for name in pair}
             sources = resolver.resolve(settings.models, download=False, tolerated=compared, dry_run=not writes)
