@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from innerproduct.config.steps import import_step
+from innerproduct.probe.loading import load
+from innerproduct.results.outcome import plain
+from innerproduct.sources import fit
 from tests.support import direct, gguf_files, packing, tiny
 
 
@@ -70,3 +73,11 @@ def test_it_needs_no_rows_and_no_feed_forward_part(tmp_path, family):
     stored = load_file(tmp_path / "model.safetensors")[numbers["matrix"] + ".weight"]
     row = stored[:, 0] if family == "gpt2" else stored[0]
     assert numbers["first_blocks"][0]["weights"] == pytest.approx(row.tolist())
+
+
+def test_a_streamed_model_gives_the_same_numbers(tmp_path):
+    packing.by_compressed_tensors(tmp_path, {"NVFP4A16": ["Linear"]})
+    source = direct.source_of(tmp_path)
+    streamed = load(source, memory=fit.LIBRARIES + source.loaded_bytes)
+    numbers = plain(import_step("storage").measure(streamed, direct.INPUTS["prompt"]).numbers)
+    assert streamed.streamed and numbers == measured(tmp_path) and numbers["stored"]["blocks"]["length"] == 16

@@ -55,7 +55,7 @@ def without_packing(settings: dict[str, Any]) -> dict[str, Any]:
 
 def packing_notes(settings: dict[str, Any]) -> list[str]:
     if parts := not_simulated(settings):
-        return [f"Its config also quantises {' and '.join(parts)}. That is not simulated: only its weights are."]
+        return [f"Its config also quantises {' and '.join(parts)}. That is not simulated here."]
     return []
 
 

@@ -33,9 +33,10 @@ class AdapterWeights:
         self._whole, self._rows, self._changes = (
             self._placed(part, skeleton) for part in (self._lora.whole, self._lora.token_rows, self._lora.changes)
         )
-        saved = [name for name in self._whole.expected if is_own_copy(config, name.rpartition(".")[0])]
-        if lost := [name for name in saved if name not in self._whole.tensors]:
-            raise self._lora.refusal(f"it lacks {listing(lost, 3)}, which its modules_to_save promises")
+        for saved in config["modules_to_save"]:
+            promised = [name for name in self._whole.expected if name.rpartition(".")[0].endswith(saved)]
+            if promised and not self._whole.tensors.keys() & promised:
+                raise self._lora.refusal(f"it lacks {listing(promised, 3)}, which its modules_to_save promises")
         self._factor = 1.0
         self._starts: dict[str, tuple[Parameters, str]] = {}
         self._updates: dict[str, list[str]] = {}
