@@ -55,7 +55,8 @@ def unwritable(error: OSError) -> str:
 
 
 def _carry_out(order: Order, log: TextIO) -> Trouble | None:
-    start, outcome, trouble = time.perf_counter(), None, None
+    start, used = time.perf_counter(), time.process_time()
+    outcome, trouble = None, None
     faulthandler.enable(log)
     with redirect_stdout(_Tee(sys.stdout, log, order.quiet)), redirect_stderr(_Tee(sys.stderr, log, order.quiet)):
         try:
@@ -74,7 +75,7 @@ def _carry_out(order: Order, log: TextIO) -> Trouble | None:
         return Trouble(str(error), refusal=True)
     if order.output and not trouble:
         store(order.output, outcome or Outcome())
-    log.write(f"Took {time.perf_counter() - start:.3f} s\n")
+    log.write(f"Took {time.perf_counter() - start:.3f} s, and {time.process_time() - used:.3f} s of processor time\n")
     return trouble
 
 
