@@ -17,7 +17,6 @@ from innerproduct.config.entries import Entry
 from innerproduct.config.settings import load_config
 from innerproduct.config.steps import import_step
 from innerproduct.probe.architecture import Architecture
-from innerproduct.probe.flips import flip_alone, flip_each, square_matrices
 from innerproduct.probe.loading import load, load_tokenizer
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import Source
@@ -44,20 +43,6 @@ def timed(action: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
     return result, statistics.median(times)
 
 
-def flips() -> None:
-    model = load(smollm2("bfloat16"))
-    ids = model.tokens.encode(CONFIG.inputs["prompt"], "prompt")
-    squares = square_matrices(model.anatomy(ids))
-    alone, slow = timed(lambda: {square.name: flip_alone(model, ids, square) for square in squares}, 3)
-    swept, quick = timed(lambda: {square.name: scores for square, scores, _ in flip_each(model, ids, squares)}, 3)
-    identical = sum(torch.equal(swept[name], scores) for name, scores in alone.items())
-    same_top = sum(bool(swept[name].argmax() == scores.argmax()) for name, scores in alone.items())
-    print(quick / slow)
-    print(
-        f"{quick:.2f} s against {slow:.2f} s; of {len(alone)}, {identical} bit-identical, {same_top} with the same top"
-    )
-
-
 def shapes() -> None:
     source, step = source_of(Entry("llama", architecture="Llama-3.1-70B")), import_step("shapes")
     transformers.LlamaForCausalLM  # noqa: B018 (importing it is not part of the time)
@@ -68,16 +53,14 @@ def shapes() -> None:
     )
 
 
-def size() -> None:
-    print(smollm2().loaded_bytes / 1e9)
-
-
-def models(folder: str) -> None:
+def models(folder: str, kind: str) -> None:
     """Random weights, for the growth cases."""
     transformers.logging.disable_progress_bar()
     tokenizer = load_tokenizer(smollm2())
     sizes = {"large": (2048, 5632, 28, 32), **{f"tiny{seed}": (32, 48, 2, 4) for seed in range(40)}}
-    for seed, (name, (width, inner, blocks, heads)) in enumerate(sizes.items()):
+    for seed, (name, (width, inner, blocks, heads)) in enumerate(
+        one for one in sizes.items() if one[0].startswith(kind)
+    ):
         torch.manual_seed(seed)
         shape = {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": blocks}
         config = transformers.LlamaConfig(
@@ -131,5 +114,5 @@ def flop_counter_mode(_: Source, module: Any) -> int:
 
 
 if __name__ == "__main__":
-    parts: list[Callable[..., None]] = [flips, shapes, size, models, counters]
+    parts: list[Callable[..., None]] = [shapes, models, counters]
     {part.__name__: part for part in parts}[sys.argv[1]](*sys.argv[2:])

@@ -2,14 +2,15 @@
 
 import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
 import yaml
 
 from innerproduct.base.paths import ROOT
@@ -28,27 +29,32 @@ class Cost:
     peak_gb: float
 
 
-def cost_of(*command: str, folder: Path, environment: dict[str, str] | None = None) -> Cost:
-    log = folder / "benchmark.log"
+def cost_of(*command: str, folder: Path, environment: dict[str, str] | None = None, memory: bool = False) -> Cost:
+    """With `memory`, also the peak of all its processes together. Watching them takes time from the run."""
+    log, peak = folder / "benchmark.log", 0
     start = time.perf_counter()
     with log.open("w") as stream:
-        child = subprocess.Popen(
-            command, cwd=folder, env=os.environ | (environment or {}), stdout=stream, stderr=stream
-        )
-        _, status, usage = os.wait4(child.pid, 0)
+        child = psutil.Popen(command, cwd=folder, env=os.environ | (environment or {}), stdout=stream, stderr=stream)
+        while memory and child.poll() is None:
+            with suppress(psutil.Error):
+                held = [one.memory_full_info() for one in (child, *child.children(recursive=True))]
+                peak = max(peak, sum(getattr(one, "pss", one.uss) for one in held))  # shared pages count once
+            time.sleep(0.25)
+        child.communicate()
     seconds = time.perf_counter() - start
-    if status:
+    if child.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{log.read_text()}")
-    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    return Cost(seconds, peak / 1e9)
 
 
-def build(folder: Path, environment: dict[str, str] | None = None, **settings: Any) -> Cost:
+def build(
+    folder: Path, environment: dict[str, str] | None = None, cores: int = 4, memory: bool = False, **settings: Any
+) -> Cost:
     folder.mkdir(exist_ok=True)
     if settings:
         (folder / "config.yaml").write_text(yaml.safe_dump(settings))
-    return cost_of(
-        SNAKEMAKE, "--cores", "4", "--snakefile", str(ROOT / "Snakefile"), folder=folder, environment=environment
-    )
+    command = (SNAKEMAKE, "--cores", str(cores), "--snakefile", str(ROOT / "Snakefile"))
+    return cost_of(*command, folder=folder, environment=environment, memory=memory)
 
 
 def in_turn(repeats: int, *cases: Callable[[int], Cost]) -> list[Cost]:

@@ -108,4 +108,7 @@ def _latex_character(character: str) -> str:
 
 def _markdown(text: str) -> str:
     """Quarto reads a variable as Markdown."""
-    return str(text) if isinstance(text, _Number) else re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text)
+    if isinstance(text, _Number):
+        return str(text)
+    # It runs a shortcode even when that is escaped, so an empty span stands between two braces.
+    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text).replace(r"\{\{", r"\{[]{.text}\{")
