@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from innerproduct.probe.model import Model
+from innerproduct.probe.model import LONG_PROMPT, Model
 from innerproduct.probe.residual.by_hand import Attended
 from innerproduct.probe.residual.following import attending_blocks, follow_prompt
 from innerproduct.probe.residual.shares import split_prompt
@@ -34,11 +34,10 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
         for top in split_prompt(model, ids, target, rival).largest_heads(1):
             block, head, chosen = top["block"], top["head"], "largest share"
 
-    # Seven places are all that float32 holds of a weight near 1, and a long prompt has a million weights.
-    weights = {at: torch.stack([one.weights[i] for one, i in own]).round(decimals=7) for at, own in heads.items()}
+    weights = {at: torch.stack([one.weights[i] for one, i in own]) for at, own in heads.items()}
     numbers = {
         "tokens": tokens,
-        "blocks": [{"block": at, "weights": rows} for at, rows in weights.items()],
+        "blocks": [{"block": at, "weights": to_store(rows)} for at, rows in weights.items()],
         "unread_blocks": [at for at in attending_blocks(seen.anatomy) if at not in heads],
         "heads": sum(map(len, heads.values())),
         **worst(one.check for one in seen.attended).numbers(),
@@ -95,6 +94,13 @@ def spread(attended: list[Attended]) -> dict[str, Any]:
     return {"head_size": size, "expected": size**0.5, **ends, "top_raw": raw, "top_scaled": scaled}
 
 
+def to_store(weights: torch.Tensor) -> torch.Tensor:
+    """A long prompt has a million weights, so they get four places. Rounding the running total keeps each head's sum."""
+    if weights.shape[1] <= LONG_PROMPT:
+        return weights.round(decimals=7)
+    return (weights.cumsum(1) * 1e4).round().diff(dim=1, prepend=torch.zeros(len(weights), 1)) / 1e4
+
+
 def heaviest(weights: torch.Tensor, count: int = 6) -> dict[str, torch.Tensor]:
     positions = weights.argsort(dim=1, descending=True, stable=True)[:, :count].sort(1).values
-    return {"positions": positions, "weights": weights.gather(1, positions)}
+    return {"positions": positions, "weights": weights.gather(1, positions).round(decimals=7)}

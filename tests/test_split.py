@@ -286,3 +286,14 @@ def test_real_models(entry):
             assert claim.inputs == {"cases": INPUTS["cases"]}
             allowance = claim.allowance and read_number(claim.allowance)
             assert agrees(claim.published, look_up(results, claim.number), allowance), claim.id
+
+
+def test_a_long_prompt_keeps_every_weight_and_nothing_that_grows_faster():
+    model, prompt = model_of(max_position_embeddings=1024), tiny.TEXT * 8
+    result, ids = run("attention", model, prompt=prompt), model.tokenizer.encode(prompt)
+    model.module.set_attn_implementation("eager")
+    expected = model.module(torch.tensor([ids]), output_attentions=True).attentions[1][0, :, -1]
+    stored = torch.tensor(result["blocks"][1]["weights"])
+    assert len(ids) > 400 and (stored - expected).abs().max() < 1.01e-4 and stored.sum(1).tolist() == approx([1] * 4)
+    assert int(expected[2].argmax()) in result["blocks_in_brief"][1]["positions"][2]
+    assert len(json.dumps(result)) < 100 * len(ids) + 10_000

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.utils._pytree import tree_leaves
-from torch.utils.weak import WeakIdKeyDictionary
 
 from innerproduct.probe import operations as kinds
 from innerproduct.probe.residual.listening import FUSED_ATTENTION, PRODUCTS, Listener, Place, Then
@@ -37,7 +37,7 @@ class Diagram(Listener):
         self.attends = any(one.kind == kinds.ATTENTION for one in place.anatomy.in_block(block))
         self.boxes: dict[Any, Box] = {}
         self.sums: dict[int, Box] = {}
-        self._marks = WeakIdKeyDictionary()
+        self._marks: WeakKeyDictionary[Any, Box] = WeakKeyDictionary()  # by storage
 
     def begin(self, x: Tensor | None) -> None:
         if x is not None:

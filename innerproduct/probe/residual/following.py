@@ -39,10 +39,10 @@ class Ending(Listener):
         self.h: Node | None = None
         self._inside: Module | None = None
 
-    def enter(self, module: Module, x: Tensor | None) -> None:
+    def enter_ending(self, module: Module, x: Tensor | None) -> None:
         if module is self.head:
             self.h, self.place.past_blocks = self.stream.node_of(x), False
-        elif self.place.past_blocks and self._inside is None and self.head not in module.modules():
+        elif self._inside is None and self.head not in module.modules():
             self._inside = module
             self.steps.append(module)
 

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils.weak import WeakIdKeyDictionary
 
 from innerproduct.probe.residual.by_hand import Attended, Scoring, shown_rows, work_by_hand
 from innerproduct.probe.residual.listening import (
@@ -34,7 +34,7 @@ class Heads(Listener):
         self.rows = shown_rows(self.length)
         self.attended: list[Attended] = []
         self._unclaimed: tuple[int, int] | None = None  # how many heads have just run, and the size of their values
-        self._scaled = WeakIdKeyDictionary()  # some models scale the queries, and not their scores
+        self._scaled: WeakKeyDictionary[Any, float] = WeakKeyDictionary()  # some models scale q, and not q · k
         self._scores: Tensor | None = None
         self._scoring: Scoring | None = None
         self._after_softmax = False
@@ -64,7 +64,7 @@ class Heads(Listener):
                 left, right, scores, arguments[0] if name == "baddbmm" else None, keywords
             )
         operands = [*arguments[0]] if name == "cat" and arguments else [*arguments]
-        if any(map(self._is_scores, operands)):
+        if self._scores is not None and any(map(self._is_scores, operands)):
             return lambda result: self._on_scores(name, operands, result)
         if self.works and operands and isinstance(x := operands[0], Tensor):
             if name in ("mul", "div") and isinstance(by := operands[-1], float):

@@ -14,6 +14,7 @@ from innerproduct.probe.anatomy import FEED_FORWARD, Anatomy
 
 COPIES = {"to", "float", "half", "bfloat16", "double", "type", "type_as", "contiguous", "clone", "reshape", "flatten"}
 PRODUCTS = {"matmul", "bmm", "baddbmm"}
+IDLE = {"get", "size", "dim", "view", "transpose", "unsqueeze", "expand"}  # they make no new numbers
 FUSED_ATTENTION = "scaled_dot_product_attention"
 Then = Callable[[Any], None] | None
 
@@ -28,10 +29,12 @@ class Place:
         self.block: int | None = None
         self.past_blocks = False
         self.mixing = False  # whether the block's latest child with weights mixes tokens
+        self._depth = anatomy.stack.count(".") + 3
         self._mixers = {self._child(one.module): anatomy.part_of(one) != FEED_FORWARD for one in anatomy.weights}
 
-    def _child(self, name: str) -> tuple[int | None, str]:
-        return self.anatomy.block_of(name), self.anatomy.local_name(name).partition(".")[0]
+    def _child(self, name: str) -> tuple[str, ...]:
+        """The name as far as the block's child."""
+        return tuple(name.split(".")[: self._depth])
 
     def enter(self, name: str, module: Module) -> None:
         self.running.append((name, module))
@@ -44,8 +47,8 @@ class Place:
 
 
 class Listener:
-    def enter(self, module: Module, x: Tensor | None) -> None:
-        """A module starts. `x` is its first argument."""
+    def enter_ending(self, module: Module, x: Tensor | None) -> None:
+        """A module starts, after the last block. `x` is its first argument."""
 
     def leave(self, module: Module, x: Tensor | None, y: Tensor | None) -> None:
         """A module has finished. `y` is its first result."""
@@ -62,7 +65,9 @@ class _Calls(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").strip("_"), kwargs or {}
-        waiting = [] if name == "get" else [listener.call(name, args, kwargs) for listener in self.listeners]
+        if name in IDLE:
+            return func(*args, **kwargs)
+        waiting = [listener.call(name, args, kwargs) for listener in self.listeners]
         result = func(*args, **kwargs)
         for then in filter(None, waiting):
             then(result)
@@ -75,14 +80,16 @@ def listening(model: Module, place: Place, listeners: Sequence[Listener]) -> Ite
 
     def enter(module: Module, arguments: Any) -> None:
         place.enter(names.get(module, ""), module)
-        with torch._C.DisableTorchFunction():
-            for listener in listeners:
-                listener.enter(module, first_tensor(arguments))
+        if place.past_blocks:
+            with torch._C.DisableTorchFunction():
+                for listener in listeners:
+                    listener.enter_ending(module, first_tensor(arguments))
 
     def leave(module: Module, arguments: Any, output: Any) -> None:
+        x, y = first_tensor(arguments), first_tensor(output)
         with torch._C.DisableTorchFunction():
             for listener in listeners:
-                listener.leave(module, first_tensor(arguments), first_tensor(output))
+                listener.leave(module, x, y)
         place.leave()
 
     with register_module_forward_pre_hook(enter), register_module_forward_hook(leave), _Calls(listeners):

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils.weak import WeakIdKeyDictionary
 
 from innerproduct.probe.products import layer_matrix
 from innerproduct.probe.residual.heads import Heads
@@ -45,16 +45,17 @@ class Stream(Listener):
         self.place, self.heads = place, heads
         self.prompts, self.length = mask.shape
         self.ends = (torch.tensor(range(self.prompts), device=mask.device), mask.sum(1) - 1)
+        self._shapes = (mask.shape, (mask.numel(),))
+        self._flat_ends = self.ends[0] * self.length + self.ends[1]
         self.width = 0
         self.outputs: list[tuple[int, Node | None]] = []  # of each block, in the order in which they ran
-        self._nodes = WeakIdKeyDictionary()  # by storage, so that a view finds its node and a freed tensor loses it
+        self._nodes: WeakKeyDictionary[Any, dict[Any, Node]] = WeakKeyDictionary()  # by storage, which views share
 
     def by_token(self, tensor: Any) -> bool:
-        shapes = ((self.prompts, self.length), (self.prompts * self.length,))
-        return isinstance(tensor, Tensor) and tensor.shape[:-1] in shapes and tensor.is_floating_point()
+        return isinstance(tensor, Tensor) and tensor.shape[:-1] in self._shapes and tensor.is_floating_point()
 
     def at_ends(self, tensor: Tensor) -> Tensor:
-        return tensor.reshape(self.prompts, self.length, -1)[self.ends]
+        return tensor.flatten(0, -2).index_select(0, self._flat_ends)
 
     def node_of(self, tensor: Any) -> Node | None:
         return self._nodes.get(tensor.untyped_storage(), {}).get(_view(tensor)) if self.by_token(tensor) else None
@@ -66,12 +67,13 @@ class Stream(Listener):
             self._keep(x, None)
 
     def leave(self, module: Module, x: Tensor | None, y: Tensor | None) -> None:
-        layer = layer_matrix(module)
         if module in self.place.numbers:
             self.outputs.append((self.place.numbers[module], self._found(y) if self._fits(y) else None))
-        elif y is None or not self.by_token(y):
             return
-        elif self.place.past_blocks and layer is not None and (before := self.node_of(x)):
+        if y is None or not self.by_token(y):
+            return
+        layer = layer_matrix(module)
+        if self.place.past_blocks and layer is not None and (before := self.node_of(x)):
             bias = None if module.bias is None else precise(module.bias)  # type: ignore[arg-type]
             self._linear(y, [(before, lambda direction: direction @ precise(layer))], bias=bias)
         elif self.place.block is not None and self._fits(y):
