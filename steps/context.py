@@ -20,7 +20,7 @@ def measure(model: Model, sentences: list[str], senses: list[str] | None = None)
     prompts = [model.tokens.encode(sentence, "sentences") for sentence in sentences]
     last = [prompt[-1] for prompt in prompts]
     rows = model.table[last]  # [sentences, width]
-    vectors = torch.stack([model.last_vector(prompt) for prompt in prompts]).float()
+    vectors = torch.stack(model.last_vectors(prompts)).float()
 
     closeness = unit(vectors) @ unit(vectors).T
     # Without what they all share. Centring pushes the cosines down: two vectors always come out at -1.

@@ -85,3 +85,14 @@ def test_text_past_the_context_names_the_setting_and_the_limit(llama, step, sett
     text = " bank" * 65
     with pytest.raises(UserError, match=f"inputs.{setting} is 65 tokens long, past the model's context of 64"):
         measure(step, source_of(llama), **{setting: ["a", text] if setting == "sentences" else text})
+
+
+def test_part_of_a_character_is_shown_as_its_bytes():
+    byte_level = Tokens(tiny.tokenizer(), 512, None)
+    assert byte_level.word("医", "target").pieces == [r"\xe5", r"\x8c", r"\xbb"]
+    assert [byte_level.text(*byte_level.word(text, "target").ids) for text in ("医", "\ufffd")] == ["医", "\ufffd"]
+
+    backend = Tokenizer(models.BPE({"<0xE5>": 0, "<0x8C>": 1, "<0xBB>": 2, "▁é": 3}, [], byte_fallback=True))
+    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    fallback = Tokens(transformers.PreTrainedTokenizerFast(tokenizer_object=backend), 4, None)
+    assert [fallback.text(*ids) for ids in ([0], [3, 0, 1], [0, 1, 2])] == [r"\xe5", r" é\xe5\x8c", "医"]
