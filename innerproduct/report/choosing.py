@@ -1,6 +1,5 @@
 """The helpers with which a template picks what to speak of."""
 
-import re
 from functools import cache
 from typing import Any
 
@@ -63,7 +62,7 @@ class Choosing:
         if not value or not self.publish or value != self.default_inputs.get(name):
             return bool(value)
         readers = {step.name for step in self.steps.values() if name in step.inputs}
-        return any(readers & set(re.findall(r"\w+", claim["number"])[:3]) for claim in self.numbers["claims"])
+        return any(claim["step"] in readers for claim in self.numbers["claims"])
 
     def names(self, models: list[Numbers], every: str = "all") -> Node:
         own = [model["name"] for model in models]
