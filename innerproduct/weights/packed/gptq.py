@@ -23,7 +23,9 @@ class Gptq(Matrix):
         self.claim(f"{self.layer}.scales", (groups, outputs))
         # With `dynamic`, a layer may have a width of its own, which the size of its zero points tells.
         widths = [self.packing["bits"], *([2, 3, 4, 8] if self.packing.get("dynamic") else [])]
-        by_shape = {(groups, outputs * bits // 32): bits for bits in widths if outputs * bits % 32 == 0}
+        by_shape: dict[tuple[int, ...], int] = {
+            (groups, outputs * bits // 32): bits for bits in widths if outputs * bits % 32 == 0
+        }
         if not by_shape:
             raise Unreadable(self.first, f"has {outputs} outputs, whose zero points do not fill whole words")
         self.bits = by_shape[self.claim(f"{self.layer}.qzeros", *by_shape, dtypes=["int32"])]
