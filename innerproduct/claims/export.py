@@ -110,5 +110,5 @@ def _markdown(text: str) -> str:
     """Quarto reads a variable as Markdown."""
     if isinstance(text, _Number):
         return str(text)
-    # It runs a shortcode even when that is escaped, so an empty span stands between two braces.
-    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text).replace(r"\{\{", r"\{[]{.text}\{")
+    # It runs a shortcode even when that is escaped, so an unseen word joiner breaks its opening.
+    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text).replace("{\\<", "{\u2060\\<")

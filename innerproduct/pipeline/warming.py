@@ -1,4 +1,6 @@
-"""Imported before the models' workers are forked, so that none of them pays for an import."""
+"""Imported before the models' workers are forked, so that none of them pays for what all of them need."""
+
+import importlib
 
 import innerproduct.base.tables
 import innerproduct.pipeline.supplies
@@ -8,3 +10,5 @@ from innerproduct.weights.skeleton import transformers
 
 # transformers imports each of these when it is first named.
 CLASSES = (transformers.AutoModelForCausalLM, transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast)
+# The first call compiles the patterns of every family.
+importlib.import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("llama")
