@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 from pypdf import PdfReader
 
 from innerproduct.claims.export import check_exports, export_files
@@ -29,3 +30,8 @@ def test_any_token_and_any_name_compiles():
     assert done.returncode == 0 and "The name Delta is taken" in done.stdout, done.stdout
     text = "".join(PdfReader("paper.pdf").pages[0].extract_text().split())
     assert "[U+533B],[U+1F98A]" in text and "--,%#&]/12.5/12.5/12.5/12.5/" in text
+
+
+def test_no_shortcode_is_left_for_quarto_to_run():
+    variables = export_files({"Token": {"number": "token"}}, {"token": "{{< var Other >}}"})["_variables.yml"]
+    assert yaml.safe_load(variables)["Token"].replace("\\", "") == "{{\u2060< var Other >\u2060}}"

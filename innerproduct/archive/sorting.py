@@ -85,6 +85,8 @@ def _series(name: str) -> str:
 
 
 def _is_rounding(name: str, before: Any, after: Any, dtype: str, largest: dict[str, float]) -> bool:
+    if isinstance(before, str) and isinstance(after, str) and "\ufffd" in before:  # an older release hid these bytes
+        return re.sub("\ufffd+", "?", before) == re.sub(r"(\\x[0-9a-f]{2})+", "?", after)
     if name.endswith(".verdict"):
         return before in EQUAL_VERDICTS and after in EQUAL_VERDICTS
     if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in (before, after)):

@@ -110,5 +110,6 @@ def _markdown(text: str) -> str:
     """Quarto reads a variable as Markdown."""
     if isinstance(text, _Number):
         return str(text)
-    # It runs a shortcode even when that is escaped, so an unseen word joiner breaks its opening.
-    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text).replace("{\\<", "{\u2060\\<")
+    escaped = re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text)
+    # It runs a shortcode even when that is escaped, and fails on half of one. An unseen word joiner breaks both ends.
+    return re.sub(r"(?<=\{)(?=\\<)|(?<=>)(?=\\\})", "\u2060", escaped)
