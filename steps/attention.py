@@ -95,7 +95,7 @@ def spread(attended: list[Attended]) -> dict[str, Any]:
 
 
 def to_store(weights: torch.Tensor) -> torch.Tensor:
-    """A long prompt has a million weights, so they get four places. Rounding the running total keeps each head's sum."""
+    """A long prompt has a million weights, so they get four places. Rounding their running total keeps their sum."""
     if weights.shape[1] <= LONG_PROMPT:
         return weights.round(decimals=7)
     return (weights.cumsum(1) * 1e4).round().diff(dim=1, prepend=torch.zeros(len(weights), 1)) / 1e4
