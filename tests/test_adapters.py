@@ -158,6 +158,8 @@ def test_an_adapter_gives_its_base_its_update_and_other_scales(lora):
         ({"modules_to_save": ["lm_head"]}, None, f"{FILE}.*lacks lm_head.weight"),
         ({"use_dora": True}, None, f"{FILE}.*use_dora"),
         ({"target_modules": ["v_proj"]}, None, f"{FILE}.*q_proj, which its config does not target"),
+        ({"exclude_modules": ["q_proj"]}, None, "q_proj, which its config does not target"),
+        ({"layers_to_transform": 0, "layers_pattern": "layers"}, None, r"layers\.1.*does not target"),
         ({}, lambda held: held.clear(), f"{FILE}.*no tensors"),
         ({}, lambda held: held.pop(f"{Q}.lora_B.weight"), f"{FILE}.*lacks lora_B"),
         ({}, lambda held: held.update({f"{Q}.lora_B.weight": torch.zeros(0)}), f"{FILE}.*not matrices"),

@@ -20,11 +20,12 @@ FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 APPLIED = {
     *("peft_type", "task_type", "r", "lora_alpha", "rank_pattern", "alpha_pattern", "use_rslora", "use_dora"),
     *("target_modules", "target_parameters", "modules_to_save", "trainable_token_indices", "ensure_weight_tying"),
-    *("init_lora_weights", "base_model_name_or_path", "revision"),
+    *("layers_pattern", "init_lora_weights"),
+    *("base_model_name_or_path", "revision", "exclude_modules", "layers_to_transform"),
 }
 # These concern training alone, or say no more than the tensors do.
 WITHOUT_EFFECT = {
-    *("bias", "lora_bias", "fan_in_fan_out", "exclude_modules", "layers_to_transform", "layers_pattern"),
+    *("bias", "lora_bias", "fan_in_fan_out"),
     *("lora_dropout", "inference_mode", "auto_mapping", "peft_version", "megatron_core", "runtime_config"),
     *("eva_config", "loftq_config", "corda_config", "astra_config", "lora_ga_config", "qalora_group_size"),
     *("merge_weights", "modules_to_tie", "target_modules_to_tie"),
@@ -50,9 +51,9 @@ def read_adapter(folder: Path) -> dict[str, Any]:
                 re.compile(name)
                 if not isinstance(value, int | float) or (key == "r" and value <= 0):
                     raise ValueError(f"{name} is {value!r}")
-        for key in ("target_modules", "target_parameters", "modules_to_save"):
+        for key in ("target_modules", "exclude_modules", "layers_pattern", "target_parameters", "modules_to_save"):
             names = config[key] = config.get(key) or []
-            if key == "target_modules" and isinstance(names, str):
+            if key not in ("target_parameters", "modules_to_save") and isinstance(names, str):
                 re.compile(names)
             elif not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
                 raise ValueError(f"{key} is not a list of names")
@@ -96,6 +97,28 @@ def plain_key(key: str) -> str:
 def is_own_copy(config: dict[str, Any], layer: str) -> bool:
     """Whether PEFT trained a copy of the layer, which nothing is then tied to."""
     return any(layer.endswith(name) for name in config["modules_to_save"]) and not config.get("ensure_weight_tying")
+
+
+def is_targeted(config: dict[str, Any], layer: str) -> bool:
+    """PEFT passes over factors for any other layer."""
+    targets, blocks = config["target_modules"], config.get("layers_to_transform")
+    if is_among(layer, config["exclude_modules"]):
+        return False
+    if targets == "all-linear" or not (targets or config["target_parameters"]):  # each family has its default
+        return True
+    if isinstance(targets, str) or layer in targets or blocks in (None, []):
+        return is_among(layer, targets)
+    stacks = config["layers_pattern"] or "[^.]*"
+    found = re.search(rf"(?:^|\.)(?:{stacks if isinstance(stacks, str) else '|'.join(stacks)})\.(\d+)\.", layer)
+    chosen = blocks if isinstance(blocks, list) else [blocks]
+    return is_among(layer, targets) and found is not None and int(found.groups()[-1]) in chosen
+
+
+def is_among(name: str, targets: str | list[str]) -> bool:
+    """One pattern for the whole name, or a list of its endings."""
+    if isinstance(targets, str):
+        return re.fullmatch(targets, name) is not None
+    return any(name == target or name.endswith(f".{target}") for target in targets)
 
 
 def _unread(config: dict[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from innerproduct.base.errors import UserError
-from innerproduct.sources.adapter import plain_key
+from innerproduct.sources.adapter import is_among, is_targeted, plain_key
 from innerproduct.weights.layers import is_in_out, layer_named
 from innerproduct.weights.protocol import Stored, Weights
 from innerproduct.weights.unwrapping import unwrap
@@ -53,14 +53,13 @@ class Lora:
         self.updates: dict[str, Update] = {}
         wrappers = defaultdict[tuple[str, int], dict[str, str]](dict)
         for key, stored in own.tensors.items():
+            name, read = plain_key(unwrap(key)), partial(own.read, key)
             if found := PART.fullmatch(unwrap(key)):
                 wrappers[found[1], found[2].count(".")][found[3] + (found[4] or "")] = key
             elif key.endswith(TOKEN_ROWS):
-                self.token_rows.add(
-                    plain_key(unwrap(key)).replace(TOKEN_ROWS, ".weight"), stored, partial(own.read, key)
-                )
+                self.token_rows.add(name.replace(TOKEN_ROWS, ".weight"), stored, read)
             elif ".original_module." not in key:  # the untrained copy beside a saved module
-                self.whole.add(plain_key(unwrap(key)), stored, partial(own.read, key))
+                self.whole.add(name, stored, read)
         for (layer, depth), parts in wrappers.items():
             self._add_update(layer, depth, parts)
 
@@ -113,25 +112,16 @@ class Lora:
     def _targeted_parameter(self, layer: str, module: Any, depth: int) -> str | None:
         """PEFT wraps a layer once for each of its targeted parameters, the first innermost, and saves no names."""
         own = [name for name, _ in module.named_parameters(recurse=False)] if module else []
-        targeted = [name for name in own if _is_among(f"{layer}.{name}", self.config["target_parameters"])]
+        targeted = [name for name in own if is_among(f"{layer}.{name}", self.config["target_parameters"])]
         if depth < len(targeted):
             return targeted[-1 - depth]
-        modules = self.config["target_modules"]
-        if isinstance(modules, str):
-            named = modules == "all-linear" or bool(re.fullmatch(modules, layer))
-        else:
-            named = _is_among(layer, modules) or not (modules or self.config["target_parameters"])
         # With ensure_weight_tying, the head shares the table's factors without being named.
-        if depth or not (named or (module is self.skeleton.get_output_embeddings() and module)):
+        if depth or not (
+            is_targeted(self.config, layer) or (module and module is self.skeleton.get_output_embeddings())
+        ):
             raise self.refusal(f"it has factors for {layer}, which its config does not target")
         return None
 
     def _setting(self, key: str, patterns: str, name: str) -> float:
-        matching = (
-            value for pattern, value in self.config[patterns].items() if re.match(rf"(.*\.)?({pattern})$", name)
-        )
-        return next(matching, self.config[key])
-
-
-def _is_among(name: str, targets: list[str]) -> bool:
-    return any(name == target or name.endswith(f".{target}") for target in targets)
+        given = self.config[patterns]
+        return next((given[one] for one in given if re.match(rf"(.*\.)?({one})$", name)), self.config[key])

@@ -61,9 +61,8 @@ class Compressed(Matrix):
             return dequantize(codes.float(), self._scales(), zeros, self.scheme, torch.float32)
         # The library has dropped act-order, which many published checkpoints have. So bring each group together first.
         order = groups.argsort(stable=True)
-        return dequantize(codes[:, order].float(), self._scales(), zeros, self.scheme, torch.float32)[
-            :, order.argsort()
-        ]
+        values = dequantize(codes[:, order].float(), self._scales(), zeros, self.scheme, torch.float32)
+        return values[:, order.argsort()]
 
     def blocks(self, output: int) -> Blocks:
         groups = self._groups()
