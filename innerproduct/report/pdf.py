@@ -56,7 +56,8 @@ def _printable(node: Node, drawable: Container[int]) -> dict[str, Any]:
     for key in kept.keys() & {"children", "title"}:
         kept[key] = _printable_all(kept[key], drawable)
     if node["kind"] in ("text", "code", "token", "quoted", "panel"):
-        kept["pieces"] = _pieces(visible(node["text"], drawable))
+        # Users' text has been made visible already, so any no-break space is a template's own.
+        kept["pieces"] = _pieces("\xa0".join(visible(part, drawable) for part in node["text"].split("\xa0")))
     for key in kept.keys() & {"text", "svg"}:
         kept[key] = re.sub(r"[^\x00-\x7f]", lambda found: visible(found[0], drawable), node[key])
     if node["kind"] == "evidence":

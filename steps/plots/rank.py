@@ -16,7 +16,9 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
     axes.barh(range(len(tokens)), percents, color=[RED if one else BLUE for one in is_target])
     for row, (percent, one) in enumerate(zip(percents, is_target, strict=True)):
         inside: dict[str, Any] = {"ha": "right", "color": "white"} if percent > 50 else {}
-        note = f"{percent:.3g}%" + (" (target)" if one else "")
+        note = ("<0.1%" if percent < 0.05 else ">99.9%" if percent >= 99.95 else f"{percent:.1f}%") + (
+            " (target)" if one else ""
+        )
         axes.text(percent + (-2 if inside else 2), row, note, va="center", **inside)
     axes.set_yticks(range(len(tokens)), [token_label(token["token"], 14) for token in tokens])
     axes.set(xlabel="probability of coming next (%)", xlim=(0, 100), ylim=(len(tokens) - 0.4, -0.6))

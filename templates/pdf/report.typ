@@ -123,7 +123,7 @@
   show outline.entry.where(level: 1): set text(weight: "bold")
   set text(size: 9.5pt)
   heading(outlined: false)[Contents]
-  outline(title: none, depth: 2)
+  columns(2, gutter: 1.2cm, outline(title: none, depth: 2))
 }
 #pagebreak()
 
