@@ -1,7 +1,6 @@
-"""python -m benchmarks.checkpoints [SmolLM2-135M-Q4_K_M.gguf]
+"""python -m benchmarks.checkpoints [FILE]
 
-A model larger than its memory against the same one held whole, and a GGUF file against its original.
-Only llama.cpp writes Q4_K_M, so that file has to be given: convert_hf_to_gguf.py, then llama-quantize.
+A model larger than its memory against the same one held whole. With FILE, also the cases of benchmarks/gguf.py.
 """
 
 import subprocess
@@ -14,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks import gguf
 from benchmarks.timing import SMOLLM2, build, heading, target
 
 MEMORY_GB = 2
@@ -37,7 +37,7 @@ def watched_build(folder: Path, **settings: Any) -> tuple[float, float]:
     peak, done = [0], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.2):
+        while not done.wait(0.5):
             with suppress(psutil.Error):
                 held = (child.memory_full_info() for child in psutil.Process().children(recursive=True))
                 peak.append(sum(getattr(one, "pss", one.uss) for one in held))
@@ -61,17 +61,9 @@ def larger_than_memory(work: Path) -> None:
     target(f"{case}: time", streamed / whole, 2.5, "×", f"{streamed:.1f} s against {whole:.1f} s, the same numbers")
 
 
-def quantised(work: Path, file: Path) -> None:
-    original = build(work / "original", models=[SMOLLM2]).seconds
-    q4 = build(work / "q4", models=[{"name": "q4", "path": str(file.absolute())}]).seconds
-    target(f"{file.name} against its original", q4 / original, 1.5, "×", f"{q4:.1f} s against {original:.1f} s")
-
-
 if __name__ == "__main__":
     heading("Checkpoints", "Case", "Measured", "At most", "Met", "Detail")
     with tempfile.TemporaryDirectory() as scratch:
         larger_than_memory(Path(scratch))
-        if sys.argv[1:]:
-            quantised(Path(scratch), Path(sys.argv[1]))
-        else:
-            print("\nThe GGUF case was not run, as no file was given.")
+        for file in sys.argv[1:]:
+            gguf.main(Path(file).resolve(), Path(scratch))

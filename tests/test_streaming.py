@@ -10,6 +10,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.pipeline.measuring import run_step
 from innerproduct.probe import streaming
 from innerproduct.probe.loading import load
+from innerproduct.probe.widening import catch_widening
 from innerproduct.sources import fit
 from tests.support import gguf_files, tiny
 from tests.support.direct import INPUTS, STEPS, source_of
@@ -94,6 +95,15 @@ def test_a_weight_that_is_changed_outside_a_pass_stays_changed_until_it_is_put_b
     )
     weights[1].copy_(stored)
     assert torch.equal(pair[1].scores(PROMPT), before) and weights[1].cell.changed is None
+
+
+def test_a_weight_that_was_caught_in_a_pass_is_still_the_models_own(pair):
+    before = pair[0].scores(PROMPT)
+    caught = [catch_widening(model, PROMPT).weight.neg_() for model in pair]
+    assert torch.equal(pair[1].scores(PROMPT), pair[0].scores(PROMPT))
+    assert not torch.equal(pair[1].scores(PROMPT), before)
+    caught[1].neg_()
+    assert torch.equal(pair[1].scores(PROMPT), before)
 
 
 def test_many_prompts_share_one_reading_and_keep_their_bits(pair, monkeypatch):

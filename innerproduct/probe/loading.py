@@ -1,14 +1,12 @@
 """Load a checkpoint, or refuse. One model is held at a time."""
 
 import gc
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 import torch
 
 from innerproduct.base.errors import UserError, describe
-from innerproduct.base.files import file_sha256
 from innerproduct.probe.building import build, check_whole, choose_dtype
 from innerproduct.probe.model import Model
 from innerproduct.probe.streaming import fill, give_back_memory
@@ -56,14 +54,11 @@ def load(source: Source, device: str = "cpu", memory: int | None = None, weights
     stamps = {path: stamp for path, stamp in source.stamps.items() if path in _weight_paths(source)}
     module, report = build(parameters, choose_dtype(source.dtype, config, parameters), device, stamps)
     _read_generation_config(module, source)
-    with ThreadPoolExecutor(1) as beside:
-        hashes = beside.submit(_weight_hashes, source) if weights is None else None
-        stream = fill(module, source, room)
-    model = Model(module, tokenizer, parameters, source, stream)
+    model = Model(module, tokenizer, parameters, source, fill(module, source, room))
     _check_looks_backward(model)
     check_whole(parameters, list(report["missing_keys"]))
     unused = {*report["unexpected_keys"], *(name for name in parameters.unused.values() if name in parameters.tensors)}
-    model.provenance = {"weight_hashes": hashes.result() if hashes else {}, "unused_tensors": sorted(unused)}
+    model.unused_tensors = sorted(unused)
     return model
 
 
@@ -93,12 +88,6 @@ def _read_generation_config(module: Any, source: Source) -> None:
 
 def _weight_paths(source: Source) -> list[str]:
     return [*map(str, source.paths), *(_weight_paths(source.base) if source.base else [])]
-
-
-def _weight_hashes(source: Source) -> dict[str, str]:
-    own = source.weight_hashes or {path.name: file_sha256(path) for path in source.paths}
-    base = _weight_hashes(source.base) if source.base else {}
-    return own | {f"base/{name}": digest for name, digest in base.items()}
 
 
 def _prepare_device(device: str) -> None:

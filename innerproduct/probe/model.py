@@ -50,7 +50,7 @@ class Model:
         self.table: Tensor = module.get_input_embeddings().weight  # [vocabulary, width]
         self.tokens = Tokens(tokenizer, len(self.table), context_length(module.config.to_dict()))
         self.dtype: torch.dtype = module.dtype
-        self.provenance: dict[str, Any] = {}
+        self.unused_tensors: list[str] = []
         self._keeps_logits = "logits_to_keep" in inspect.signature(module.forward).parameters
         self._observed: dict[tuple[int, ...], Observation] = {}
 
@@ -111,6 +111,11 @@ class Model:
 
     def _together(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         return self._stream.together(function, items) if self._stream and items[1:] else [*map(function, items)]
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        hashes = self.source.hash_weights() if self.source else {}
+        return {"weight_hashes": hashes, "unused_tensors": self.unused_tensors}
 
     @cached_property
     def row_lengths(self) -> Tensor:

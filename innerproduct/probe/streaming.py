@@ -10,7 +10,6 @@ import torch
 from torch.nn import Module, ModuleList, Parameter
 
 from innerproduct.base.terminal import say
-from innerproduct.probe.origins import name_storage
 from innerproduct.probe.turns import Turns
 from innerproduct.probe.unread import Cell, Unread
 from innerproduct.sources import fit
@@ -30,12 +29,12 @@ def fill(module: Module, source: Source, room: int) -> "Stream | None":
     # The largest first, while there is most room for a tensor's stored form beside its values.
     values: dict[int, torch.Tensor] = {}
     for tensor in sorted(wanted, key=torch.numel, reverse=True):
-        if id(tensor) not in values:
-            real = _current(tensor.cell) if isinstance(tensor, Unread) else tensor
+        if isinstance(tensor, Unread) and id(tensor) not in values:
+            real = tensor.cell.read() if tensor.cell.changed is None else tensor.cell.changed
             values[id(tensor)] = Parameter(real, requires_grad=False) if isinstance(tensor, Parameter) else real
     for slots, name, tensor in _slots(module):
         slots[name] = values.get(id(tensor), tensor)
-    Cell.last_read = None
+    Cell.last_used = None
     if kept == len(blocks):
         return None
     say(
@@ -54,7 +53,8 @@ class Stream:
         self.told = time.monotonic()
         self._turns = Turns()
         self._sharing = False
-        self._present: tuple[Module, dict[Cell, Parameter]] | None = None
+        self._present: Module | None = None
+        self._lent: dict[Parameter, Unread] = {}
         for block in blocks[kept:]:
             block.register_forward_pre_hook(self.enter, prepend=True)
             block.register_forward_hook(self.leave, always_call=True)
@@ -64,34 +64,27 @@ class Stream:
         try:
             return self._turns.take(function, items)
         finally:
-            self._sharing, self._present = False, None
+            self._sharing, self._present, self._lent = False, None, {}
 
     def enter(self, block: Module, _: Any) -> None:
         self._turns.give_way()
-        if self._present is None or self._present[0] is not block:
-            self._present, Cell.last_read = (block, {}), None
+        waiting = [slot for slot in _slots(block) if isinstance(slot[2], Unread)]
+        if self._present is not block:
+            self._present, self._lent, Cell.last_used = block, {}, None
             give_back_memory()
             self._tell(block)
-        present = self._present[1]
-        for slots, name, unread in _slots(block):
-            if isinstance(unread, Unread):
-                if unread.cell not in present:
-                    with torch.inference_mode(False):
-                        real: Any = Parameter(_current(unread.cell), requires_grad=False)
-                    name_storage(real, unread.cell.name)
-                    real.stands_for = (unread, real._version, real.data_ptr())
-                    present[unread.cell] = real
-                slots[name] = present[unread.cell]
+        for slots, name, unread in waiting:
+            unread.cell.forget_if_put_back()
+            slots[name] = real = unread.cell.lend()
+            self._lent[real] = unread
 
     def leave(self, block: Module, *_: Any) -> None:
         for slots, name, real in _slots(block):
-            if hasattr(real, "stands_for"):
-                unread, *as_read = real.stands_for
-                if [real._version, real.data_ptr()] != as_read:  # a hook changed it
-                    unread.data = real
-                slots[name] = unread
+            if real in self._lent:
+                slots[name] = unread = self._lent[real]
+                unread.cell.keep_changes()  # a hook may have made some
         if not self._sharing:
-            self._present = None
+            self._present, self._lent = None, {}
 
     def _tell(self, block: Module) -> None:
         self.passes += block is self.first
@@ -104,13 +97,6 @@ def give_back_memory() -> None:
     """Or glibc keeps freed weights with the process, wherever something small was put after them."""
     if GLIBC:
         GLIBC.malloc_trim(0)
-
-
-def _current(cell: Cell) -> torch.Tensor:
-    stored = cell.fresh()
-    if cell.changed is not None and torch.equal(cell.changed, stored):
-        cell.changed = None  # it was put back, so its memory is free again
-    return stored if cell.changed is None else cell.changed
 
 
 def _stacks(module: Module) -> Iterator[ModuleList]:

@@ -1,43 +1,50 @@
 """A parameter whose values stay in the checkpoint until something asks for them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from innerproduct.probe.origins import name_storage
 
 
-@dataclass(eq=False)
 class Cell:
     """The values that a parameter and its views share."""
 
-    name: str
-    read: Callable[[], Tensor]
-    changed: Tensor | None = None  # kept, since the checkpoint no longer has them
+    last_used: ClassVar[Tensor | None] = None  # kept, so that a loop over a matrix's rows reads it once
 
-    # A loop over a matrix's rows should read it once.
-    last_read: ClassVar[tuple["Cell", Tensor] | None] = None
+    def __init__(self, name: str, read: Callable[[], Tensor], changed: Tensor | None = None) -> None:
+        self.name, self.read = name, read
+        self.changed = changed  # values that the checkpoint does not have
+        self._lent: Callable[[], Parameter | None] = lambda: None
+        self._as_lent = (0, 0)
 
-    def values(self, to_change: bool = False) -> Tensor:
-        if self.changed is not None:
-            return self.changed
-        if to_change:
-            self.changed, Cell.last_read = self.fresh().clone(), None
-            return self.changed
-        if Cell.last_read is None or Cell.last_read[0] is not self:
-            Cell.last_read = None
-            Cell.last_read = (self, self.fresh())
-        return Cell.last_read[1]
+    def lend(self) -> Parameter:
+        """The real parameter. It is the same one for as long as anybody holds it."""
+        if (real := self._lent()) is None:
+            Cell.last_used = None
+            with _unseen():
+                real = Parameter(self.read() if self.changed is None else self.changed, requires_grad=False)
+            name_storage(real, self.name)
+            self._lent, self._as_lent = weakref.ref(real), (real._version, real.data_ptr())
+        return real
 
-    def fresh(self) -> Tensor:
-        # A tracer must not take the reading for the model's own work.
-        with _disable_current_modes(), torch.inference_mode(False), torch.no_grad():
-            return self.read()
+    def keep_changes(self, to_come: bool = False) -> None:
+        real = self.lend()
+        if to_come or (real._version, real.data_ptr()) != self._as_lent:
+            with _unseen():
+                self.changed = real.detach()
+
+    def forget_if_put_back(self) -> None:
+        with _unseen():
+            if self.changed is not None and torch.equal(self.changed, self.read()):
+                self.changed = None
 
 
 class Unread(Tensor):
@@ -57,8 +64,8 @@ class Unread(Tensor):
     def __init__(self, *_: Any) -> None:
         pass
 
-    def values(self, to_change: bool = False) -> Tensor:
-        whole = self.cell.values(to_change)
+    def values(self) -> Tensor:
+        Cell.last_used = whole = self.cell.lend()
         return whole.view(self.dtype).as_strided(self.shape, self.stride(), self.storage_offset())
 
     @classmethod
@@ -79,7 +86,7 @@ class Unread(Tensor):
         targets = [given.get(one.name) for one in func._schema.arguments if one.alias_info and one.alias_info.is_write]
         for target in tree_leaves(targets):
             if isinstance(target, Unread):
-                target.values(to_change=True)
+                target.cell.keep_changes(to_come=True)
         args, kwargs = tree_map_only(Unread, Unread.values, (args, kwargs))
         return func(*args, **kwargs)
 
@@ -112,3 +119,10 @@ class Unread(Tensor):
 
     def __repr__(self, **_: Any) -> str:
         return repr(self.values())
+
+
+@contextmanager
+def _unseen() -> Iterator[None]:
+    """A tracer must not take the reading for the model's own work."""
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.no_grad():
+        yield

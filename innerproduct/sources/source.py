@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from innerproduct.base.files import file_sha256
 from innerproduct.base.hashes import Stamp
 
 MEASURED, SHAPES_ONLY, UNAVAILABLE = "measured", "shapes-only", "unavailable"
@@ -30,7 +31,7 @@ class Source:
     stamps: dict[str, Stamp] = field(default_factory=dict)  # by path, of each local file that went into `identity`
     identity: str = ""  # the commit, or a digest of all that was read
     former_identity: str = ""  # a folder's in older archives: its weights, config and tokenizer alone
-    weight_hashes: dict[str, str] = field(default_factory=dict)  # of a folder; a commit's are taken at loading
+    weight_hashes: dict[str, str] = field(default_factory=dict)  # of a folder's own files
     loaded_bytes: int = 0
     repo: str | None = None
     revision: str | None = None
@@ -55,3 +56,9 @@ class Source:
         own = {(self.repo, self.revision): self.commit} if self.repo and self.revision and self.commit else {}
         code = {(repo, "main"): commit for repo, commit in self.code_commits.items()}
         return (self.base.pins if self.base else {}) | code | own
+
+    def hash_weights(self) -> dict[str, str]:
+        """By file, with those of a base under "base/". A commit's files are read for it."""
+        own = self.weight_hashes or {path.name: file_sha256(path) for path in self.paths}
+        base = self.base.hash_weights() if self.base else {}
+        return own | {f"base/{name}": digest for name, digest in base.items()}

@@ -20,14 +20,14 @@ class PlainWeights:
         self.files: dict[str, Path] = {}
         self.tensors: dict[str, Stored] = {}
         self._places: dict[str, Place] = {}
-        self._pickled: dict[str, Tensor] = {}
+        self._pickled: dict[Path, dict[str, Tensor]] = {}
         self._mapped = 0
         for file in files:
             if file.suffix == ".safetensors":
                 self._places |= (places := read_header(file))
                 found = {name: Stored(place.shape, place.dtype, place.size) for name, place in places.items()}
             else:
-                held = _unpickle(file).items()
+                held = self._pickled.setdefault(file, _unpickle(file)).items()
                 found = {name: Stored(tuple(one.shape), dtype_name(one.dtype), one.nbytes) for name, one in held}
             self.tensors |= found
             self.files |= dict.fromkeys(found, file)
@@ -49,13 +49,15 @@ class PlainWeights:
         return values.view(getattr(torch, place.dtype)).view(place.shape)
 
     def _read_pickled(self, file: Path, name: str) -> Tensor:
-        if name not in self._pickled:
-            self._pickled, self._mapped = {}, 0
-            self._pickled = {key: one for key, one in _unpickle(file).items() if self.files[key] == file}
-        values = self._pickled.pop(name).detach().clone()
+        if name not in self._pickled.get(file, ()):
+            self._pickled.pop(file, None)
+            self._pickled[file] = _unpickle(file)
+        values = self._pickled[file].pop(name).detach().clone()
         self._mapped += values.nbytes
-        if self._mapped > MAPPED_BYTES and zipfile.is_zipfile(file):
-            self._pickled = {}
+        if self._mapped > MAPPED_BYTES:
+            # A file in the format from before zip cannot be mapped, and is slow to read again.
+            self._pickled = {one: held for one, held in self._pickled.items() if not zipfile.is_zipfile(one)}
+            self._mapped = 0
         return values
 
 
