@@ -31,7 +31,8 @@ class SecondDevice(TorchDispatchMode):
     def blame(self):
         """A real device would raise. Only our own lines are judged, since libraries' C++ sees through the pretence."""
         for frame in reversed(traceback.extract_stack()):
-            if frame.name != "__torch_dispatch__" and frame.filename != __file__ and "/torch/" not in frame.filename:
+            relayed = frame.name in ("__torch_dispatch__", "__torch_function__")
+            if not relayed and frame.filename != __file__ and "/torch/" not in frame.filename:
                 if frame.filename.startswith(OURS) or Path(frame.filename).name.startswith("test_"):
                     self.mistakes.add(frame.line)
                 return
