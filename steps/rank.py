@@ -38,7 +38,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
             "ahead": ahead if top else None,
             "tied_with": (scores == score).sum() - 1 if top else None,
         },
-        "angles": angles(model, out, top[0]["id"]) if top else None,
+        "angles": angles(model, out) if top else None,
         "top_has_ties": len({token["score"] for token in top}) < len(top),
         # The gap between one number and the next that the dtype can hold, at the top score.
         "score_spacing": torch.finfo(model.dtype).eps * 2 ** math.floor(math.log2(best)) if best else 0.0,
@@ -46,13 +46,15 @@ def measure(model: Model, prompt: str, target: str) -> Result:
     return Result(numbers, {"top": top})
 
 
-def angles(model: Model, out: ReadOut, winner: int) -> dict[str, Any] | None:
+def angles(model: Model, out: ReadOut) -> dict[str, Any] | None:
     """The top token, and the token whose row is closest to h. A long row can win from a wider angle."""
     h, in_use = out.h.float(), model.tokens.in_use[: len(out.table)]
     parts = [(rows @ h, rows.norm(dim=1)) for rows in map(torch.Tensor.float, out.table.split(1024))]
     products, lengths = (torch.cat(some).cpu() for some in zip(*parts, strict=True))
     cosines = products / lengths / float(h.norm())
     [closest] = best_first(cosines[: len(in_use)].where(in_use, torch.nan), 1)
+    tied = (out.scores == out.scores.max()).nonzero()[:, 0].cpu()
+    winner = int(tied[best_first(cosines[tied], 1)[0]])
     if not cosines[[winner, closest]].isfinite().all():
         return None
     top, nearest = (
