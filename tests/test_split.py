@@ -125,6 +125,9 @@ def test_the_diagram_has_each_of_a_blocks_own_layers(model):
         if type(layer).__name__.endswith(("Linear", "Conv1D")) and layer in other.gave
     }
     assert ran - {"router"} <= {box["label"] for box in boxes}
+    matrices = [one for one in other.blocks[diagram["block"]].parameters() if one.ndim > 1]
+    sizes = [sorted(box["sizes"]) for box in boxes if "sizes" in box]
+    assert all(one in [sorted(matrix.shape[-2:]) for matrix in matrices] for one in sizes)
     ungated = ("gpt2", "gpt_neox", "gptj", "opt", "bloom", "falcon", "phi", "mamba")
     assert any(box["label"] == "gate ⊙ up" for box in boxes) == (other.family not in ungated)
     at_once = ("gpt_neox", "gptj", "falcon", "phi", "cohere", "mamba")

@@ -9,7 +9,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.base.paths import ROOT
 from innerproduct.config.names import FIRST_STEPS, own_names
 from innerproduct.config.settings import load_config
-from innerproduct.config.steps import find_steps
+from innerproduct.config.steps import find_steps, import_step
 from tests.support import tiny
 
 OWN_STEP = '''"""My own."""
@@ -87,3 +87,15 @@ def test_unusual_models_beside_a_users_own_lens(project, llama):
     assert "does not apply to mamba: this model has no attention" in prose
     assert f"the whole word {100 * measured['tiny']['whole_word']['probability']:.3g}%".replace("-", "−") in prose
     assert "How the split moved" in prose
+
+
+def test_revisions_get_a_map_of_shares_unless_the_split_is_the_users_own(built):
+    tiny_model = built.numbers["models"]["tiny"]
+    models = {
+        name: {**tiny_model, "source": {"series": "run", "revision": name}, "split": split}
+        for name, split in {"a": tiny_model["split"], "b": {"skipped": "no"}}.items()
+    }
+    [cells] = import_step("plots.revisions").plot({"models": models})["split-1"].axes[0].images
+    assert cells.get_array().tolist() == [[block["total"] for block in tiny_model["split"]["blocks"]], [None, None]]
+    write("steps/split.py", OWN_STEP)
+    assert list(import_step("plots.revisions").plot({"models": models})) == ["series-1"]

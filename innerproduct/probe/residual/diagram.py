@@ -74,17 +74,17 @@ class Diagram(Listener):
         def mark(result: Any) -> None:
             results = [one for one in tree_leaves(result) if isinstance(one, Tensor)]
             for tensor in tensors[:1] if name == "setitem" else results:
-                self._marks[tensor.untyped_storage()] = self._box_for(name, marked, tensor)
+                self._marks[tensor.untyped_storage()] = self._box_for(name, tensors, marked, tensor)
 
         return mark
 
     def _mark_of(self, tensor: Tensor | None) -> Box | None:
         return None if tensor is None else self._marks.get(tensor.untyped_storage())
 
-    def _box_for(self, name: str, marked: list[tuple[Tensor, Box]], result: Tensor) -> Box:
+    def _box_for(self, name: str, operands: list[Tensor], marked: list[tuple[Tensor, Box]], result: Tensor) -> Box:
         boxes = [box for _, box in marked]
         latest = max(boxes, key=lambda box: (box.stage, box.depth))
-        path, module = self.place.running[-1]
+        module = self.place.running[-1][1]
         if name == "add" and len(boxes) == 2 and sum(map(_carries, boxes)) == 1:
             stream, branch = boxes if _carries(boxes[0]) else boxes[::-1]
             stream.on_stream = True
@@ -98,19 +98,22 @@ class Diagram(Listener):
         if name == FUSED_ATTENTION or (name in PRODUCTS and len(marked) > 1 and self.place.mixing):
             return self._box(*["attention" if self.attends else "scan"] * 2, latest)
         if name in (*PRODUCTS, "linear", "addmm", "mm") and len(marked) == 1 and result.ndim:
-            routes = any(router.rpartition(".")[0] == path for router in self.place.anatomy.routers)
-            return self._box(
-                "matrix",
-                "router" if routes else path.rpartition(".")[2],
-                latest,
-                (marked[0][0].shape[-1], result.shape[-1]),
-            )
+            return self._matrix(marked[0][0], operands, result, latest)
         whole_part = next(module.children(), None) is not None or any(one.ndim > 1 for one in module.parameters())
         if name == "mul" and whole_part and len(marked) == 2 and marked[0][0].shape == marked[1][0].shape:
             # Drawn only if a matrix or a convolution takes it: a scan multiplies like this at every token.
             before = latest.before if latest.kind == "gate" and latest.before else latest
             return Box("gate", "gate ⊙" if self.place.mixing else "gate ⊙ up", before, before.stage, before.depth + 1)
         return latest
+
+    def _matrix(self, x: Tensor, operands: list[Tensor], y: Tensor, before: Box) -> Box:
+        path, module = self.place.running[-1]
+        # A layer's weight may be used without calling the layer, and may stand on the left.
+        used = (name for name, weight in module.named_parameters() if "." in name and weight is operands[0])
+        name = next(used, f"{path}.weight").rpartition(".")[0].rpartition(".")[2]
+        side = -2 if x is operands[-1] and x.ndim > 1 else -1
+        routes = any(router.rpartition(".")[0] == path for router in self.place.anatomy.routers)
+        return self._box("matrix", "router" if routes else name, before, (x.shape[side], y.shape[side]))
 
     def _box(self, kind: str, label: str, before: Box, sizes: tuple[int, int] | None = None) -> Box:
         if before.kind == "gate" and before.before:
