@@ -1,168 +1,273 @@
-"""Plant one change in a copy of a checkpoint, and see just that one named."""
+"""Plant a change in a copy of a checkpoint, and see it named: the verdict, the faults and the effect."""
 
-import json
-import shutil
-from pathlib import Path
+import math
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+import transformers
 
-from innerproduct.diff.changes import classify
+import innerproduct
+from benchmarks.faults import Bench, is_named
+from benchmarks.plants import DOWN, FAULTS, HARMLESS, NORM, OUT, QUERY, TABLE, UP, Checkpoint, rounded
 from innerproduct.diff.comparison import Request, compare_sources
-from tests.support import tiny
+from tests.support import gguf_files, tiny
 from tests.support.direct import INPUTS, source_of
 
-Q, UP, NORM = (f"model.layers.1.{name}" for name in ("self_attn.q_proj", "mlp.up_proj", "input_layernorm"))
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return Bench(tmp_path_factory.mktemp("bench"))
 
 
-def compare(reference, other, dtypes=("float32", "float32")):
+def compare(reference, other, dtypes=("float32", "float32"), text=tiny.TEXT, **more):
     a, b = (source_of(folder, dtype=dtype) for folder, dtype in zip((reference, other), dtypes, strict=True))
-    return compare_sources(a, b, Request(INPUTS["prompt"])).outcome().numbers
+    return compare_sources(a, b, Request(INPUTS["prompt"], text, **more))
 
 
-def planted(reference, change, name="planted", **config):
-    folder = shutil.copytree(reference, Path(name).absolute())
-    tensors = change(load_file(reference / "model.safetensors"))
-    save_file({name: one.contiguous() for name, one in tensors.items()}, folder / "model.safetensors", {"format": "pt"})
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | config))
-    return folder
+@pytest.fixture
+def altered(tmp_path):
+    def alter(reference, *changes, **config):
+        checkpoint = Checkpoint.read(reference)
+        torch.manual_seed(0)
+        for change in changes:
+            change(checkpoint)
+        checkpoint.config.update(config)
+        return checkpoint.save(tmp_path / f"altered{len(list(tmp_path.iterdir()))}")
+
+    return alter
 
 
-def one_tensor(module, change):
-    return lambda tensors: {**tensors, f"{module}.weight": change(tensors[f"{module}.weight"])}
+def changing(pattern, block, how):
+    return lambda one: one.change(pattern, block, how)
 
 
-def named(result, harmless=("identical",)):
-    return {tensor["name"]: tensor["change"] for tensor in result["tensors"] if tensor["change"] not in harmless}
+def four_bits(one):
+    one.change(r"_proj|\.w\d", None, lambda w: rounded(w, 4, 8) if w.ndim > 1 else w)
 
 
-def interleave(weight):
-    return weight.view(4, 4, 2, 32).transpose(1, 2).reshape(32, 32)
+def kinds(found):
+    return [(fault.kind, fault.confirmed) for fault in found.faults]
 
 
-PLANTS = [
-    (Q, lambda w: w.T, "transposed", ""),
-    (Q, interleave, "permuted", "same rows in another order: the rotary interleaving of q or k, in 4 heads of 8"),
-    (UP, lambda w: w.flip(0), "permuted", "same rows in another order"),
-    (UP, lambda w: w.flip(1), "permuted", "same columns in another order"),
-    (UP, lambda w: w * 1.5, "scaled", "by 1.5"),
-    (NORM, lambda w: w + 1, "changed", ""),
-    (UP, lambda w: w + 0.1 * torch.randn_like(w), "changed", ""),
-]
+@pytest.mark.parametrize(
+    ("plant", "family", "cover", "confirmed", "words"),
+    [
+        ("A square matrix transposed", "llama", "4 bits", True, "block 2's o_proj is transposed"),
+        ("An oblong matrix transposed", "mixtral", "Bare", True, "w2 in expert 1 of block 1 is transposed"),
+        ("Rotary interleaving", "qwen2", "Fine-tuned", True, "the other rotary order"),
+        ("Shards joined on the wrong axis", "gpt2", "8 bits", True, "2 shards that were joined along the wrong axis"),
+        ("Rows slipped in a resize", "llama", "Bare", True, "slipped by +1, from number 200 on"),
+        ("Two matrices swapped", "llama", "4 bits", True, "block 1's gate_proj and up_proj are swapped"),
+        ("Head overwritten by tying", "gpt_neox", "Bare", None, "overwritten by the embedding table"),
+        ("Every norm 1 too high", "mixtral", "bfloat16", True, "all 9 norms are 1 too high"),
+        ("A block removed", "qwen2", "Fine-tuned", None, "block 1 was removed"),
+        ("A bias or matrix not saved", "gpt2", "Bare", None, "it cannot be run as it is"),
+        ("An empty tensor", "llama", "Bare", None, "has the shape [0], not [32, 32]"),
+        ("Biases or a matrix zeroed", "qwen2", "4 bits", None, "are all zeros"),
+        ("Fresh random values", "gpt2", "Fine-tuned", None, "unrelated to the reference's"),
+        ("An overflow", "llama", "Bare", None, "so there is no KL"),
+        ("Another rope theta", "llama", "Fine-tuned", True, "rope_theta is 50 (the reference's is 10000)"),
+        ("Merges cut short", "llama", "Bare", None, "the tokenizer gives other ids"),
+        ("A lost BOS", "llama", "Fine-tuned", None, "no longer puts a BOS token"),
+        ("Another stop token", "llama", "8 bits", None, "not at '</s>'"),
+    ],
+)
+def test_a_fault_is_named(bench, plant, family, cover, confirmed, words):
+    [places], found = bench.compare(family, [plant], cover)
+    assert found.verdict == "faulty" and is_named(found, FAULTS[plant][0], places), found.sentence
+    assert {fault.confirmed for fault in found.faults} == {confirmed} and words in found.sentence
 
 
-@pytest.mark.parametrize(("module", "change", "kind", "detail"), PLANTS)
-def test_a_planted_change(llama, module, change, kind, detail):
-    result = compare(llama, planted(llama, one_tensor(module, change)))
-    assert named(result) == {f"{module}.weight": kind}
-    assert [tensor["detail"] for tensor in result["tensors"] if tensor["change"] == kind] == [detail]
-    assert result["first_divergence"] == module and result["kl"] > 0
-    assert [row["gap"] > 0 for row in result["block_gaps"]] == [False, True]
+@pytest.mark.parametrize(
+    ("plant", "family", "cover", "verdict", "words"),
+    [
+        ("A tied head stored", "gpt2", "Bare", "identical", "KL is 0 over"),
+        ("Heads reordered", "qwen2", "Bare", "rounding", "reordered in ways that cancel"),
+        ("Every block's neurons reordered", "mixtral", "4 bits", "quantised", "reordered in ways that cancel"),
+        ("A norm folded in", "gpt2", "bfloat16", "rounding", "rescaled in ways that cancel"),
+        ("Tokens added", "llama", "Bare", "changed", "1 new token; the table has 8 rows more"),
+        ("A LoRA merged", "llama", "Bare", "changed", "(q_proj) moved by 10%, at a rank of about 2"),
+        ("A LoRA merged", "llama", "4 bits", "changed", "no fault found"),
+        ("1% of noise", "llama", "Bare", "changed", "all 30 matrices moved by"),
+        ("Weight decay", "gpt2", "Bare", "changed", "no fault found"),
+    ],
+)
+def test_a_harmless_change_raises_no_alarm(bench, plant, family, cover, verdict, words):
+    found = bench.compare(family, [plant], cover)[1]
+    assert (found.verdict, found.faults) == (verdict, []) and words in found.sentence
 
 
-@pytest.mark.parametrize(("module", "change", "kind", "detail"), PLANTS)
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_planted_change_under_a_cast(llama, module, change, kind, detail, dtype):
-    def convert(tensors):
-        return {name: one.bfloat16() for name, one in one_tensor(module, change)(tensors).items()}
-
-    result = compare(llama, planted(llama, convert), ("float32", dtype))
-    assert named(result, ("cast",)) == {f"{module}.weight": kind} and result["first_divergence"] == module
+def test_several_faults_beside_a_rewrite_and_what_is_left_once_they_are_undone(bench):
+    plants = ["Every block's neurons reordered", "A square matrix transposed", "Another activation"]
+    found = bench.compare("llama", plants, "8 bits")[1]
+    assert kinds(found) == [("transposed", True), ("config", True)]
+    assert [fault.where for fault in found.faults] == [["model.layers.2.self_attn.o_proj.weight"], ["hidden_act"]]
+    assert found.numbers["mended_kl"] < found.effect.kl_mean / 100
 
 
-def test_a_very_small_change_is_still_found(llama):
-    def nudge(weight):
-        return weight.index_put((torch.tensor(3), torch.tensor(5)), weight[3, 5] + 0.001)
-
-    result = compare(llama, planted(llama, one_tensor(UP, nudge)))
-    assert named(result) == {f"{UP}.weight": "changed"} and result["first_divergence"] == UP
+def test_half_a_rewrite_is_a_fault(llama, altered):
+    found = compare(llama, altered(llama, *(changing(part, 1, lambda w: w.flip(0)) for part in (UP, "gate_proj"))))
+    assert kinds(found) == [("reordered", True)] and len(found.faults[0].where) == 2
 
 
-@pytest.mark.parametrize("cast", [lambda w: w.bfloat16(), lambda w: w.half(), lambda w: w.bfloat16().float()])
-def test_a_cast_is_not_a_change(llama, cast):
-    result = compare(llama, planted(llama, lambda tensors: {name: cast(one) for name, one in tensors.items()}))
-    assert set(named(result).values()) == {"cast"} and result["first_divergence"] is None
+def test_a_fault_is_not_confirmed_where_more_is_wrong(llama, altered):
+    noise = changing(DOWN, None, lambda w: w + 1.5 * w.std() * torch.randn_like(w))
+    assert kinds(compare(llama, altered(llama, changing(OUT, 1, torch.t), noise))) == [("transposed", False)]
 
 
-def test_no_alarm_on_a_copy_a_resharded_copy_or_lost_prefixes(llama, tmp_path):
-    stripped = planted(llama, lambda all_: {name.removeprefix("model."): one for name, one in all_.items()}, "stripped")
-    for other in (planted(llama, dict), tiny.save(tmp_path / "shards", max_shard_size="30KB"), stripped):
-        result = compare(llama, other)
-        assert len(result["tensors"]) == 21 and named(result) == {}
-        assert (result["first_divergence"], result["kl"], result["config"], result["tokenizer"]) == (None, 0, [], [])
-
-
-def test_missing_added_and_reshaped(llama):
-    extra = planted(llama, lambda tensors: {**tensors, "extra": torch.ones(2)}, "extra")
-    assert (named(compare(llama, extra)), named(compare(extra, llama))) == ({"extra": "added"}, {"extra": "missing"})
-
-    def grow(tensors):
-        return {name: torch.cat([one, one[:8]]) if len(one) == 512 else one for name, one in tensors.items()}
-
-    result = compare(llama, planted(llama, grow, "grown", vocab_size=520))
-    assert named(result) == dict.fromkeys(["lm_head.weight", "model.embed_tokens.weight"], "reshaped")
-    assert result["first_divergence"] == "lm_head" and "the first 512 rows are kept" in result["tensors"][0]["detail"]
-    assert classify(torch.eye(2, 3), torch.eye(3, 2)).change == "transposed"
-
-
-def test_the_report_blames_the_right_thing(project, llama, tmp_path):
+def test_the_effect_is_what_plain_transformers_gives(tmp_path, altered, monkeypatch):
+    monkeypatch.setattr("innerproduct.diff.effect.SCORES_AT_ONCE", 2**10)  # as for a real vocabulary
     gemma = tiny.save(tmp_path / "gemma", tiny.module("gemma2"), bos=True)
-    folders = {
-        "gemma": gemma,
-        "uncapped": planted(gemma, dict, "uncapped", final_logit_softcapping=None),
-        "no-bos": tiny.save(tmp_path / "no-bos", tiny.module("gemma2")),
-        "llama": llama,
-        "flipped": planted(llama, one_tensor(Q, lambda w: w.T)),
+    other = altered(gemma, four_bits)
+    ids = tiny.tokenizer()(2 * tiny.TEXT)["input_ids"]
+    windows = [torch.tensor([[0, *ids[at : at + 63]]]) for at in range(0, len(ids), 63)]
+    models = (transformers.AutoModelForCausalLM.from_pretrained(folder) for folder in (gemma, other))
+    with torch.no_grad():
+        a, b = (torch.cat([model(one).logits[0, :-1] for one in windows]).log_softmax(1) for model in models)
+    kl = (a.exp() * (a - b)).sum(1)
+    expected = [
+        len(ids),
+        kl.mean(),
+        kl.std() / math.sqrt(len(ids)),
+        kl.max(),
+        (a.argmax(1) == b.argmax(1)).mean(dtype=float),
+    ]
+    expected += [(-one[range(len(ids)), ids]).mean().exp() for one in (a, b)]
+    found = compare(gemma, other, text=2 * tiny.TEXT, costs=True)
+    assert list(found.effect.values()) == pytest.approx([float(one) for one in expected], rel=1e-3)
+    assert found.verdict == "quantised" and found.numbers["disagreements"][0]["kl"] == found.effect.kl_max
+    assert sorted(row["block"] for row in found.numbers["costs"]["blocks"]) == [0, 1]
+
+
+def test_another_model_type_counts_only_by_its_arithmetic(llama, altered):
+    def as_mistral(window):
+        return compare(llama, altered(llama, model_type="mistral", sliding_window=window), text=tiny.TEXT[:60])
+
+    assert as_mistral(4096).verdict == "identical"
+    for window in (4, 60):  # the text is too short to meet the second
+        assert [(fault.kind, fault.where) for fault in as_mistral(window).faults] == [("config", ["sliding_window"])]
+
+
+def test_fused_matrices_of_another_family_are_the_same_weights(llama, altered):
+    def fuse(one):
+        for first in one.names("q_proj|gate_proj"):
+            old, parts, new = ("q", "qkv", "qkv") if "q_proj" in first else ("gate", ("gate", "up"), "gate_up")
+            fused = torch.cat([one.tensors.pop(first.replace(f"{old}_proj", f"{part}_proj")) for part in parts])
+            one.tensors[first.replace(f"{old}_proj", f"{new}_proj")] = fused
+
+    assert compare(llama, altered(llama, fuse, model_type="phi3")).verdict == "identical"
+
+
+def test_experts_sorted_as_text_with_and_without_their_router(tmp_path, altered):
+    moe = tiny.save(tmp_path / "moe", tiny.module("mixtral", num_local_experts=11, num_hidden_layers=1))
+    order = sorted(range(11), key=str)
+
+    def sort(one):
+        old = dict(one.tensors)
+        for name in one.names(r"experts\."):
+            head, number, tail = name.rsplit(".", 3)[0], int(name.split(".")[-3]), name.split(".", 6)[-1]
+            one.tensors[name] = old[f"{head}.{order[number]}.{tail}"]
+
+    found = compare(moe, altered(moe, sort))
+    assert kinds(found) == [("swapped", True)] and "the experts in block 0 were sorted as text" in found.sentence
+    assert compare(moe, altered(moe, sort, changing(r"gate\.weight", None, lambda w: w[order]))).verdict == "rounding"
+    stacked = tiny.module("mixtral", num_local_experts=11, num_hidden_layers=1)
+    stacked.model.layers[0].mlp.experts.down_proj.data[3] *= 2
+    found = compare(moe, tiny.save(tmp_path / "stacked", stacked, save_original_format=False))
+    assert [fault.where for fault in found.faults] == [["model.layers.0.block_sparse_moe.experts.3.w2.weight"]]
+
+
+def test_a_gguf_file_and_a_fault_under_its_rounding(tmp_path):
+    module = gguf_files.module("llama")
+    original = tiny.save(tmp_path / "original", module)
+    gguf_files.save(tmp_path / "right.gguf", module, kind="Q4_0")
+    out = module.model.layers[1].self_attn.o_proj.weight
+    out.data = out.data.T.contiguous()
+    gguf_files.save(tmp_path / "wrong.gguf", module, kind="Q4_0")
+    right, wrong = (compare(original, tmp_path / name) for name in ("right.gguf", "wrong.gguf"))
+    assert right.verdict == "quantised" and kinds(wrong) == [("transposed", True)]
+    assert "which is what Q4_0 alone costs" in wrong.sentence
+
+
+def test_an_adapter_against_its_merge_shows_a_wrong_scale(llama, tmp_path):
+    import peft
+
+    config = peft.LoraConfig(r=4, lora_alpha=4, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(llama), config)
+    model.save_pretrained(tmp_path / "adapter")
+    for layer in model.modules():
+        getattr(layer, "scaling", None) and isinstance(layer.scaling, dict) and layer.scaling.update(default=2.0)
+    found = compare(tmp_path / "adapter", tiny.save(tmp_path / "merged", model.merge_and_unload().bfloat16()))
+    assert kinds(found) == [("scaled", True)] and "the adapter's update at 2 times its size" in found.sentence
+    assert compare(llama, tmp_path / "adapter").verdict == "changed"
+
+
+def test_a_chat_template_is_shown_on_a_chat_and_counts_only_beside_the_same_weights(llama, altered):
+    def template(end):
+        text = "{% for m in messages %}{{ m.role }}: {{ m.content }}" + end + "\n{% endfor %}"
+        return lambda one: one.files["tokenizer_config.json"].update(chat_template=text)
+
+    reference = altered(llama, template("</s>"))
+    found = compare(reference, altered(llama, template("")))
+    assert [fault.where for fault in found.faults] == [["chat_template"]]
+    assert found.numbers["chat"]["lines"][0] == {"in": "a", "text": "user: What is 2 + 2?</s>\n"}
+    trained = HARMLESS["1% of noise"][1]
+    assert compare(reference, altered(llama, template(""), trained)).verdict == "changed"
+    assert "the chat template is lost" in compare(reference, altered(llama, trained)).sentence
+
+
+def test_what_cannot_be_checked_is_no_pass(llama, tmp_path, altered):
+    wider, reseeded = tiny.module(hidden_size=64), tiny.module(seed=1)
+    for index, module in enumerate((wider, reseeded)):
+        found = compare(llama, tiny.save(tmp_path / f"other{index}", module))
+        assert (found.verdict, found.faults) == ("changed", []) and "not checked" in found.sentence
+        assert found.effect.kl_mean > 0.1
+    broken = altered(llama, changing(NORM, 0, lambda w: w * torch.nan))
+    assert "the reference's own outputs are not finite" in compare(broken, llama).sentence
+
+
+def test_an_overflow_is_not_rounding(llama, altered):
+    large = altered(llama, changing(UP, 1, lambda w: w / w.abs().max() * 6e4))
+    found = compare(large, large, ("float32", "float16"))
+    assert [(fault.kind, fault.where) for fault in found.faults] == [
+        ("not-finite", ["model.layers.1.mlp.up_proj.weight"])
+    ]
+    assert (found.numbers["first_divergence"], found.numbers["one_not_finite"]) == ("model.layers.1.mlp.up_proj", True)
+
+
+def test_each_tensor_and_the_first_divergence_under_a_cast(llama, altered):
+    changes = [changing(QUERY, 1, torch.t), changing(UP, 1, lambda w: 1.5 * w), changing(DOWN, 1, lambda w: w.flip(1))]
+    found = compare(llama, altered(llama, *changes, changing("", None, torch.Tensor.bfloat16))).numbers
+    named = {row["part"]: (row["change"], row["detail"]) for row in found["tensors"] if row["change"] != "cast"}
+    assert named == {
+        "self_attn.q_proj": ("transposed", ""),
+        "mlp.up_proj": ("scaled", named["mlp.up_proj"][1]),
+        "mlp.down_proj": ("permuted", "same columns in another order"),
     }
-    pairs = [["gemma", "uncapped"], ["gemma", "no-bos"], ["llama", "flipped"], ["gemma", "llama"]]
-    models = [{"name": name, "path": str(folder)} for name, folder in folders.items()]
-    outcome = project.configure(models=models, compare=pairs).run()
-    loaded = [job.partition(":")[0] for job in outcome.jobs if ": " in job]
-    assert loaded == sorted(loaded, key=list(folders).index)
-
-    comparisons = project.numbers["comparisons"]
-    assert [one["first_divergence"] for one in comparisons] == ["logits", None, Q, None]
-    moves = [one["relative"] for one in comparisons[2]["moved"]]
-    assert moves and moves == sorted(moves, reverse=True) and comparisons[3]["moved"]
-    for sentence in (
-        "so the cause is the config, which differs in final_logit_softcapping.",
-        "agree exactly; its tokenizer turns the prompt into other ids",
-        f"one tensor differs from llama, {Q}.weight (transposed), and the outputs first diverge at {Q}.",
-        "compared by their numbers alone, because they are different architectures.",
-    ):
-        assert sentence in project.prose
+    assert found["first_divergence"] == "model.layers.1.self_attn.q_proj"
 
 
-def test_a_config_fault_is_found_under_a_cast_and_a_harmless_setting_is_not_blamed(llama):
-    def cast(tensors):
-        return {name: one.bfloat16() for name, one in tensors.items()}
-
-    faulty = planted(llama, cast, "faulty", rope_parameters={"rope_type": "default", "rope_theta": 12000.0})
-    harmless = planted(llama, cast, "harmless", use_cache=False)
-    for dtypes in (("float32", "float32"), ("float32", "bfloat16")):
-        assert compare(llama, faulty, dtypes)["first_divergence"] is not None
-        assert compare(llama, harmless, dtypes)["first_divergence"] is None
-
-
-def test_an_overflow_is_not_rounding(llama):
-    large = planted(llama, one_tensor(UP, lambda w: w / w.abs().max() * 6e4))
-    result = compare(large, large, ("float32", "float16"))
-    assert (result["first_divergence"], result["one_not_finite"]) == (UP, True)
-
-
-def test_old_masks_and_a_stored_copy_of_a_tied_head_are_no_change(tmp_path):
-    def as_of_old(tensors):
-        extra = {"transformer.h.0.attn.bias": torch.ones(4, 4), "lm_head.weight": tensors["transformer.wte.weight"]}
-        return {**tensors, **{name: one.clone() for name, one in extra.items()}}
+def test_one_value_is_a_change_and_old_masks_and_a_stored_tied_head_are_none(tmp_path, altered):
+    def as_of_old(one):
+        one.tensors |= {
+            "transformer.h.0.attn.bias": torch.ones(4, 4),
+            "lm_head.weight": one.tensors[one.names(TABLE)[0]],
+        }
 
     gpt2 = tiny.save(tmp_path / "gpt2", tiny.module("gpt2"))
-    result = compare(planted(gpt2, as_of_old), gpt2)
-    assert named(result) == {"lm_head.weight": "missing"} and result["copies"] == ["lm_head.weight"]
+    found = compare(altered(gpt2, as_of_old), gpt2)
+    assert (found.verdict, found.numbers["copies"]) == ("identical", ["lm_head.weight"])
+    nudged = altered(gpt2, changing(UP + "weight", 1, lambda w: w + 0.001 * (w == w.max())))
+    assert compare(gpt2, nudged).verdict == "changed"
 
 
-def test_swapped_tensors_are_named(llama):
-    up, gate = f"{UP}.weight", f"{UP}.weight".replace("up_", "gate_")
-    result = compare(llama, planted(llama, lambda tensors: {**tensors, up: tensors[gate], gate: tensors[up]}))
-    details = {tensor["name"]: tensor["detail"] for tensor in result["tensors"] if tensor["change"] == "changed"}
-    assert details == {up: f"it holds the reference's {gate}", gate: f"it holds the reference's {up}"}
+@pytest.mark.real
+def test_a_real_fine_tune_raises_no_alarm(tmp_path):
+    (tmp_path / "text.txt").write_text(tiny.TEXT)
+    found = innerproduct.compare(
+        "HuggingFaceTB/SmolLM2-135M@93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+        "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac",
+        text="text.txt",
+    )
+    assert (found.verdict, found.faults) == ("changed", []) and "all 211 matrices moved" in found.sentence
+    assert found.numbers["kl"] == pytest.approx(0.8866, abs=2e-3)

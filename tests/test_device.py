@@ -28,7 +28,7 @@ def test_no_step_mixes_devices(family, tmp_path, monkeypatch):
             device.put(tensor)
         for step in (step for step in STEPS.values() if step.needs_weights):
             run_step(step.name, {"model": model, **{name: INPUTS[name] for name in step.inputs if name in INPUTS}})
-        record_outputs(model, source, source, INPUTS["prompt"])
+        record_outputs(model, model.tokenizer, INPUTS["prompt"])
         assert device.has(model.scores([1, 2]))
     assert not device.mistakes
 

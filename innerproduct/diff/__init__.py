@@ -1,1 +1,1 @@
-"""Compare two checkpoints: tensors, outputs, settings and numbers."""
+"""Two checkpoints in, a Comparison out. comparison.py gives the order of the work."""

@@ -31,23 +31,23 @@ class _Sums:
 
 def classify(a: Tensor, b: Tensor) -> Change:
     if a.shape != b.shape:
-        if a.ndim >= 2 and a.mT.shape == b.shape and _same_but_for_rounding(a.mT, b):
+        if a.ndim >= 2 and a.mT.shape == b.shape and same_but_for_rounding(a.mT, b):
             return Change("transposed", None, f"{list(a.shape)} became {list(b.shape)}")
         rows = min(len(a), len(b)) if a.ndim == b.ndim > 0 and a.shape[1:] == b.shape[1:] else 0
-        kept = f", and the first {rows:,} rows are kept" if rows and _same_but_for_rounding(a[:rows], b[:rows]) else ""
+        kept = f", and the first {rows:,} rows are kept" if rows and same_but_for_rounding(a[:rows], b[:rows]) else ""
         return Change("reshaped", None, f"{list(a.shape)} became {list(b.shape)}{kept}")
     if a.dtype == b.dtype and _equal(a, b):
         return Change("identical", 0.0)
     sums = _sums(a, b)
     relative = math.sqrt(sums.gap / sums.aa) if sums.aa else None
-    if rounded_to := _same_but_for_rounding(a, b):
+    if rounded_to := same_but_for_rounding(a, b):
         before, after, through = map(dtype_name, (a.dtype, b.dtype, rounded_to))
         how = f"{before} to {after}" if before != after else f"rounded through {through}"
         return Change("cast", relative, how, rounded_to)
     if not math.isfinite(sums.gap):
         return Change("changed", None, "not all its values are finite")
     if a.ndim >= 1 and math.isclose(sums.aa, sums.bb, rel_tol=0.02):  # moving numbers about keeps their total
-        if a.ndim >= 2 and a.mT.shape == b.shape and _same_but_for_rounding(a.mT, b):
+        if a.ndim >= 2 and a.mT.shape == b.shape and same_but_for_rounding(a.mT, b):
             return Change("transposed", relative)
         if order := _reordering(a, b):
             return Change("permuted", relative, order)
@@ -76,7 +76,7 @@ def _roundings(a: Tensor, b: Tensor) -> list[torch.dtype]:
     return list(dict.fromkeys([coarsest(a.dtype, b.dtype), *NARROW]))
 
 
-def _same_but_for_rounding(a: Tensor, b: Tensor) -> torch.dtype | None:
+def same_but_for_rounding(a: Tensor, b: Tensor) -> torch.dtype | None:
     """The dtype to which one of them is the other rounded."""
     if not (a.is_floating_point() and b.is_floating_point()):
         return torch.float32 if _equal(a.double(), b.double()) else None
@@ -116,7 +116,7 @@ def _reordering(a: Tensor, b: Tensor) -> str | None:
             first, second = _fingerprints(a, axis, dtype), _fingerprints(b, axis, dtype)
             if not torch.equal(first, second) and torch.equal(first.sort().values, second.sort().values):
                 what = "values" if a.ndim == 1 else "columns" if axis == last else "rows"
-                heads = _interleaved_heads(first, second)
+                heads = interleaved_heads(first, second)
                 rotary = (
                     f": the rotary interleaving of q or k, in {heads} heads of {len(first) // heads}" if heads else ""
                 )
@@ -145,7 +145,7 @@ def _fingerprints(tensor: Tensor, axis: int, dtype: torch.dtype) -> Tensor:
     return torch.cat(hashes)
 
 
-def _interleaved_heads(first: Tensor, second: Tensor) -> int | None:
+def interleaved_heads(first: Tensor, second: Tensor) -> int | None:
     """Rotary embeddings pair a head's rows either as neighbours or as halves. Converting reorders them so."""
     rows = len(first)
     for size in (size for size in range(4, rows + 1, 2) if rows % size == 0):

@@ -1,124 +1,98 @@
-"""Set a checkpoint against a reference: tensors, outputs, config and tokenizer."""
+"""Set a checkpoint against a reference: run each, go through the tensors, try each guess, and decide."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from dataclasses import replace
 from typing import Any
 
-import torch
-
-from innerproduct.diff.changes import Change
-from innerproduct.diff.divergence import Record, earliest, follow_outputs
-from innerproduct.diff.isolating import config_effect
+from innerproduct.base.errors import UserError, describe
+from innerproduct.diff import positions
+from innerproduct.diff.deciding import Case, decide
+from innerproduct.diff.divergence import Record
+from innerproduct.diff.effect import BUILT_IN_TEXT, Reading, cut_into_windows, read
+from innerproduct.diff.modules import in_detail
+from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.recording import record_outputs
-from innerproduct.diff.tensors import HARMLESS, tensor_changes
-from innerproduct.probe.loading import load
-from innerproduct.probe.rounding import coarsest
-from innerproduct.results.comparison import Comparison
-from innerproduct.sources.model_config import BOOKKEEPING, read_model_config
+from innerproduct.diff.settings import differences
+from innerproduct.diff.survey import Survey
+from innerproduct.diff.tokenizing import compare_tokenizers
+from innerproduct.diff.trials import UNFIT, Request, Trials, run
+from innerproduct.probe.loading import load_tokenizer
+from innerproduct.probe.model import Model
+from innerproduct.probe.tokens import Tokens
+from innerproduct.results.comparison import CHANGED, Comparison
+from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import MEASURED, Source
-from innerproduct.weights.opening import open_weights
-from innerproduct.weights.plain import align
+from innerproduct.weights.summary import summarise
 
-# How a checkpoint is stored, which the tensors' own dtypes tell better.
-STORAGE = BOOKKEEPING | {"dtype", "torch_dtype"}
-IN_BLOCK = re.compile(r"(?:^|\.)(\d+)\.(.+)")
+__all__ = ["Request", "compare_sources"]
 
-
-@dataclass(frozen=True)
-class Request:
-    prompt: str
-    text: str | None = None  # in place of the built-in one
-    costs: bool = False  # also rank where quantisation costs most
-    device: str = "cpu"
-    memory: int | None = None  # in bytes; by default, what is free
+TEXT_CHARACTERS = 1_000_000
 
 
 def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
-    prompt, device = request.prompt, request.device
+    text = BUILT_IN_TEXT.read_text("utf-8") if request.text is None else request.text
+    if len(text) > TEXT_CHARACTERS:
+        raise UserError(f"the text to compare on is over the limit of {TEXT_CHARACTERS:,} characters. Shorten it.")
     if not a.status == b.status == MEASURED:
-        return _by_numbers_alone(a, b, "not both have weights here")
-    if a.settings["model_type"] != b.settings["model_type"]:
-        return _by_numbers_alone(a, b, "they are different architectures")
-    first, second = (record_outputs(load(source, device, request.memory), source, a, prompt) for source in (a, b))
-    stored = open_weights(a), open_weights(b)
-    names = {theirs: own for own, theirs in align(list(stored[0].tensors), list(stored[1].tensors)).items()}
-    same_shape = [
-        name
-        for name, one in stored[0].tensors.items()
-        if name in names and one.shape == stored[1].tensors[names[name]].shape
-    ]
-    if "skipped" in second or 2 * len(same_shape) < len(names.keys() & stored[0].tensors.keys()):
-        return _by_numbers_alone(a, b, second.get("skipped", "they are different architectures: most shapes differ"))
-
-    changes = tensor_changes(*stored, names)
-    copies = _copies_of_the_table(changes, first, second)
-    real = {name for name, change in changes.items() if change.change not in HARMLESS and name not in copies}
-    config = _differences(first["config"], second["config"])
-    roundings = [change.rounded_to for change in changes.values() if change.rounded_to and change.relative]
-    if first["dtype"] != second["dtype"] or (roundings and first["dtype"] != "float32"):
-        roundings += [getattr(torch, record["dtype"]) for record in (first, second)]
-    outputs = follow_outputs(first, second, coarsest(*roundings) if roundings else None, real)
-    effect = config_effect(a, b, prompt, device) if config and roundings else outputs
-    config_matters = bool(config) and (effect is None or effect["first_divergence"] is not None)
-    candidates = [
-        *([outputs] if real or outputs["one_not_finite"] else []),  # or else only rounding or the config is left
-        *([effect or outputs] if config_matters else []),
-    ]
-    outputs |= earliest(candidates, first["order"])
-
-    tensors = [_row(name, change) for name, change in changes.items()]
-    modules = outputs.pop("modules")
-    numbers = {
-        "numbers_only": None,
-        "counts": dict(Counter(change.change for change in changes.values()).most_common()),
-        "copies": copies,
-        "dtypes": [first["dtype"], second["dtype"]],
-        **outputs,
-        "config": config,
-        "config_untested": effect is None,
-        "tokenizer": _differences(first["tokenizer"], second["tokenizer"]),
-        "same_ids": first["tokenizer"]["ids of the prompt"] == second["tokenizer"]["ids of the prompt"],
-        "tensors": tensors,
-    }
-    return Comparison(numbers, {"tensors": tensors, "modules": modules})
-
-
-def _by_numbers_alone(a: Source, b: Source, reason: str) -> Comparison:
-    settings = [read_model_config(Path(source.config_file)) for source in (a, b)]
-    alike = settings[0]["model_type"] == settings[1]["model_type"]
-    config = _differences(settings[0], settings[1]) if alike else []
-    return Comparison({"numbers_only": reason, "tensors": [], "first_divergence": None, "config": config})
-
-
-def _copies_of_the_table(changes: dict[str, Change], a: Record, b: Record) -> list[str]:
-    """A tied output layer may be stored or left out, and it is the same model."""
-    one_sided = [name for name, change in changes.items() if change.change in ("missing", "added")]
-    return [name for name in one_sided if name == a["tied_head"] == b["tied_head"]]
-
-
-def _row(name: str, change: Change) -> dict[str, Any]:
-    found = IN_BLOCK.search(name)
-    part = re.sub(r"\.\d+\.", ".*.", found[2] if found else name).removesuffix(".weight")
-    place = {"block": int(found[1]) if found else None, "part": part}
-    return {"name": name, "change": change.change, "relative": change.relative, "detail": change.detail, **place}
-
-
-def _differences(a: dict[str, Any], b: dict[str, Any]) -> list[dict[str, Any]]:
-    first, second = _flat(a), _flat(b)
-    return [
-        {"setting": key, "a": first.get(key), "b": second.get(key)}
-        for key in dict.fromkeys([*first, *second])
-        if first.get(key) != second.get(key) and key.rpartition(".")[2] not in STORAGE
-    ]
-
-
-def _flat(settings: dict[str, Any]) -> dict[str, Any]:
-    """Nested settings by their dotted names. A list stays one value."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= (
-            {f"{key}.{inner}": one for inner, one in _flat(value).items()} if isinstance(value, dict) else {key: value}
+        reason = "not both have weights here"
+        return Comparison(
+            CHANGED, f"Not checked, so counted as changed: {reason}.", evidence=_numbers_only(a, b, reason)
         )
-    return flat
+    pairing = Pairing(a, b)
+    tokenizers = load_tokenizer(a), load_tokenizer(b)
+    contexts = [context_length(side.skeleton.config.to_dict()) for side in pairing.parameters]
+    windows = cut_into_windows(tokenizers[0], text, min(filter(None, contexts), default=None))
+    vocabulary = compare_tokenizers(*tokenizers, (a, b), text)
+
+    def observe(model: Model) -> tuple[Record, Reading]:
+        """Both run on the reference's ids, so that a tokenizer's fault is not blamed on the weights."""
+        if max(map(max, windows)) >= len(model.table):
+            raise UserError("the reference's token ids lie outside this model's embedding table")
+        record = record_outputs(model, tokenizers[0], request.prompt)
+        return record, read(model, windows, model.read_out(record["ids"]))
+
+    try:
+        first, reference = run(request, a, pairing.parameters[0], observe)
+    except UserError as error:
+        raise UserError(f"the reference cannot be run: {error}") from None
+    trials = Trials(request, windows, reference)
+    tokens = Tokens(tokenizers[0], first["rows"], None)
+    second, found, refusal = None, None, None
+    try:
+        if pairing.alike or vocabulary.same_meaning:
+            second, reading = run(request, b, pairing.parameters[1], observe)
+            found = trials.against_reference(reading)
+            del reading  # it holds an output layer
+    except UNFIT as error:
+        refusal = str(error) if isinstance(error, UserError) else f"it does not run ({describe(error)})"
+
+    survey = Survey(pairing, tokens.in_use) if pairing.alike else None
+    detail = in_detail(survey, first, second, tokenizers, request) if survey else {}
+    decided = decide(Case(pairing, survey, vocabulary, trials, found, refusal, detail))
+    if survey is None or (decided.evidence["unchecked"] and a.settings["model_type"] != b.settings["model_type"]):
+        same_type = a.settings["model_type"] == b.settings["model_type"]
+        detail = _numbers_only(a, b, "they are different architectures" + ": most shapes differ" * same_type)
+
+    tables = {"modules": detail.pop("modules"), "tensors": detail["tensors"]} if "modules" in detail else {}
+    stored = [summarise(weights) for weights in pairing.opened]
+    evidence = {
+        "formats": [one.format for one in stored],
+        "bits_per_weight": [one.bits_per_weight for one in stored],
+        "own_text": request.text is not None,
+        "other_ids": vocabulary.example,
+        "chat": vocabulary.chat,
+        "stop_ids": vocabulary.stops,
+        "by_position": [],
+        "disagreements": [],
+    }
+    if found and decided.effect and found.mean < math.inf:
+        evidence["by_position"] = positions.by_position(found, windows)
+        evidence["disagreements"] = positions.disagreements(found, windows, tokens)
+        tables["positions"] = positions.every_position(found, windows, tokens)
+    return replace(decided, evidence=decided.evidence | evidence | detail, tables=tables)
+
+
+def _numbers_only(a: Source, b: Source, reason: str) -> dict[str, Any]:
+    alike = a.settings["model_type"] == b.settings["model_type"]
+    config = differences(a.settings, b.settings) if alike else []
+    return {"numbers_only": reason, "tensors": [], "first_divergence": None, "config": config}

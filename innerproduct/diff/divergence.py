@@ -1,9 +1,8 @@
 """Where two models' outputs part ways on the same token ids."""
 
-import base64
+from collections.abc import Callable
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -16,8 +15,8 @@ JUMP = 8
 
 def follow_outputs(a: Record, b: Record, precision: torch.dtype | None, suspects: set[str]) -> dict[str, Any]:
     """`precision` is given where the two were rounded differently. `suspects` are tensors that really changed."""
-    first, second = (safetensors.torch.load(base64.b64decode(record["outputs"])) for record in (a, b))
-    gaps = {name: _gap(first[name], second.get(name)) for name in a["order"]}
+    first, second = a["outputs"], b["outputs"]
+    gaps = {name: output_gap(first[name], second.get(name)) for name in a["order"]}
     floor = 4 * torch.finfo(precision or torch.float32).eps
     owners = {name.rpartition(".")[0] for name in suspects}
     parted, largest = None, 0.0
@@ -36,7 +35,11 @@ def follow_outputs(a: Record, b: Record, precision: torch.dtype | None, suspects
         "kl": _kl(first[LOGITS], second[LOGITS]),
         "top_a": a["top"],
         "top_b": b["top"],
-        "block_gaps": [{"block": index, "gap": gaps[name]} for name, index in a["blocks"].items() if name in gaps],
+        "block_gaps": [
+            {"block": index, "gap": gaps[name], "median": output_gap(first[name], second.get(name), torch.median)}
+            for name, index in a["blocks"].items()
+            if name in gaps
+        ],
         "modules": [{"module": name, "gap": gap} for name, gap in gaps.items()],
     }
 
@@ -54,7 +57,7 @@ def _only_one_is_finite(a: Tensor, b: Tensor | None) -> bool:
     return b is not None and a.shape == b.shape and not torch.equal(a.isfinite(), b.isfinite())
 
 
-def _gap(a: Tensor, b: Tensor | None) -> float | None:
+def output_gap(a: Tensor, b: Tensor | None, average: Callable[[Tensor], Tensor] = torch.mean) -> float | None:
     """‖b − a‖ / ‖a‖, as a mean over positions, since one position's vector can dwarf all the others.
 
     None where the two cannot be set side by side, or only one is finite.
@@ -63,7 +66,7 @@ def _gap(a: Tensor, b: Tensor | None) -> float | None:
         return None
     a, b = (tensor.double().nan_to_num(0, 0, 0) for tensor in (a, b))
     sizes = a.norm(dim=-1).where(a.any(-1), b.norm(dim=-1))
-    return float(((b - a).norm(dim=-1) / sizes).nan_to_num(0).mean())
+    return float(average(((b - a).norm(dim=-1) / sizes).nan_to_num(0)))
 
 
 def _kl(a: Tensor, b: Tensor) -> float | None:

@@ -1,21 +1,17 @@
 """Every module's output for one prompt, kept so that another model can be set against it later."""
 
-import base64
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from innerproduct.base.files import digest
-from innerproduct.probe.loading import load_tokenizer
 from innerproduct.probe.model import Model
 from innerproduct.probe.readout import top_tokens
 from innerproduct.probe.tokens import Tokens
 from innerproduct.results.outcome import plain
-from innerproduct.sources.source import Source
 from innerproduct.text import dtype_name
 
 LOGITS = "logits"
@@ -23,14 +19,10 @@ LOGITS = "logits"
 POSITIONS = 8
 
 
-def record_outputs(model: Model, source: Source, reference: Source, prompt: str) -> dict[str, Any]:
-    """Both models run on the reference's token ids, so that a tokenizer's fault is not blamed on the weights."""
-    own = model.tokens.encode(prompt, "prompt")
-    tokenizer = model.tokenizer if source.identity == reference.identity else load_tokenizer(reference)
-    ids = tokenizer(prompt, verbose=False)["input_ids"]
-    if max(ids) >= len(model.table):
-        return {"skipped": "the reference's token ids lie outside this model's embedding table"}
-
+def record_outputs(model: Model, tokenizer: Any, prompt: str) -> dict[str, Any]:
+    """`tokenizer` is the reference's."""
+    tokens = Tokens(tokenizer, len(model.table), model.tokens.context)
+    ids = tokens.encode(prompt, "prompt")
     outputs: dict[str, Tensor] = {}  # in the order in which the modules finish
 
     def keep(name: str, _: Any, __: Any, output: Any) -> None:
@@ -47,11 +39,11 @@ def record_outputs(model: Model, source: Source, reference: Source, prompt: str)
     return {
         "order": list(outputs),
         "blocks": {f"{anatomy.stack}.{index}": index for index in anatomy.blocks},
-        "outputs": base64.b64encode(safetensors.torch.save(outputs)).decode(),
+        "outputs": outputs,
+        "ids": ids,
+        "rows": len(model.table),
         "dtype": dtype_name(model.dtype),
-        "top": plain(top_tokens(scores, Tokens(tokenizer, len(model.table), None))),
-        "tokenizer": _tokenizer_facts(model, own),
-        "config": _settings(model.module.config.to_dict()),
+        "top": plain(top_tokens(scores, tokens)),
         "tied_head": f"{anatomy.head.module}.weight" if torch.equal(model.read_out(ids).table, model.table) else None,
     }
 
@@ -63,18 +55,12 @@ def _thinned(output: Tensor) -> Tensor:
     return rows.cpu().clone(memory_format=torch.contiguous_format)
 
 
-def _tokenizer_facts(model: Model, ids: list[int]) -> dict[str, Any]:
-    tokenizer = model.tokenizer
+def tokenizer_facts(tokenizer: Any, prompt: str) -> dict[str, Any]:
     return {
-        "ids of the prompt": ids,
+        "ids of the prompt": tokenizer(prompt, verbose=False)["input_ids"],
         "adds a BOS token": tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id],
         "tokens": len(tokenizer),
         "vocabulary (digest)": digest(tokenizer.get_vocab())[:12],
         "chat template (digest)": digest(tokenizer.chat_template)[:12] if tokenizer.chat_template else None,
         **{f"{role} token": getattr(tokenizer, f"{role}_token") for role in ("bos", "eos", "pad", "unk")},
     }
-
-
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
-    """With transformers' defaults filled in, so that a key left out does not differ from its default written down."""
-    return plain({key: value for key, value in config.items() if not key.startswith("_")})

@@ -1,0 +1,117 @@
+"""What a guess is given, and what it gives."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from innerproduct.diff.changes import NARROW
+
+# Quantising moves a matrix by 0.2 or so and a misplacing by 1 or more, so a right guess at least halves the gap.
+HALVED = 0.5
+# A row this far from the reference's, once the mean row is taken from both, may be another row.
+FAR = 0.4
+FLOAT32_NOISE = 2e-6
+
+
+class Weight(Enum):
+    """How much a guess counts for."""
+
+    FAULT = "a fault, unless it is part of a rewrite"
+    FAINT = "counts only where nothing was trained, since training can do the same"
+    REWRITE = "counts only as part of a rewrite"
+
+
+@dataclass(frozen=True)
+class Guess:
+    kind: str
+    how: str  # follows the tensor's name in a sentence, and begins with "is" or "has"; {} stands for `value`
+    apply: Callable[[Tensor, Tensor], Tensor]  # (a, b) → what b would be if this were all
+    undo: Callable[[Tensor, Tensor], Tensor] | None  # (a, b) → b put right; None where the values are lost
+    value: float | None = None
+    weight: Weight = Weight.FAULT
+    order: Tensor | None = None  # where rows moved: the reference's row that each row holds
+    axis: int = 0  # 1 where it was columns that moved
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The reference's tensor and the other's, in float32, as vectors or matrices."""
+
+    a: Tensor
+    b: Tensor
+    counted: Tensor | None = None  # of a table of tokens, the rows that a token uses
+    order: Tensor | None = None  # of a bias, how its matrix's rows moved
+    base: Callable[[], Tensor] | None = None  # where one of the two is an adapter: reads what it was added to
+    adapter_first: bool = False
+    folded: bool = False  # quantised, in a block whose vectors changed: scales may have been moved about
+
+    @property
+    def same_shape(self) -> bool:
+        return self.a.shape == self.b.shape
+
+    @property
+    def matrices(self) -> bool:
+        return self.same_shape and self.a.ndim == 2 and min(self.a.shape) > 1
+
+    @cached_property
+    def gap(self) -> float:
+        return gap(self.b, self.a) if self.same_shape else math.inf
+
+    @property
+    def settled(self) -> bool:
+        return self.gap < FLOAT32_NOISE
+
+    @cached_property
+    def within_a_cast(self) -> bool:
+        """For values that were worked out and then stored, so that no cast gives them exactly."""
+        return self.gap <= 0.45 * max(map(_precision, (self.a, self.b)))
+
+    @cached_property
+    def moves(self) -> Tensor:
+        """(b − a)², value by value."""
+        return (self.b - self.a).square_()
+
+    @cached_property
+    def spread(self) -> Tensor:
+        """Squared distances from the mean row. Real embeddings share a large part, which would hide a wrong row."""
+        return (self.a - self.a.mean(0)).square_()
+
+    @cached_property
+    def far_rows(self) -> Tensor:
+        far = self.moves.sum(1) > FAR**2 * self.spread.sum(1)
+        return far if self.counted is None else far & self.counted
+
+
+def _precision(tensor: Tensor) -> float:
+    some = tensor.flatten()[:4096]
+    holding = (dtype for dtype in NARROW if torch.equal(some.to(dtype).float(), some))
+    return next((torch.finfo(dtype).eps for dtype in holding), 1e-4)  # a fitted factor is no more exact than that
+
+
+def size(tensor: Tensor) -> float:
+    return math.sqrt(dot(tensor, tensor))
+
+
+def dot(a: Tensor, b: Tensor) -> float:
+    """Summed by parts, since one long sum in float32 would lose the digits that tell a factor from rounding."""
+    return float((a * b).sum(-1).double().sum())
+
+
+def gap(a: Tensor, b: Tensor) -> float:
+    """‖b − a‖ / ‖a‖."""
+    moved, whole = size(b - a), size(a)
+    return moved / whole if whole and math.isfinite(moved) else math.inf if moved else 0.0
+
+
+def correlation(a: Tensor, b: Tensor) -> float:
+    a, b = a - a.mean(), b - b.mean()
+    return dot(a, b) / (size(a) * size(b) or math.inf)
+
+
+def evenly(count: int, most: int) -> Tensor:
+    return torch.linspace(0, count - 1, min(count, most), dtype=torch.float64).round().long()

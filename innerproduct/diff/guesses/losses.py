@@ -1,0 +1,53 @@
+"""Values that are gone. Nothing undoes these."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from innerproduct.diff.guesses.guess import FAR, Guess, Pair, correlation
+
+UNRELATED = 0.35
+
+
+def zeroed(pair: Pair) -> Iterator[Guess]:
+    if not pair.b.any():
+        yield Guess("zeroed", "is all zeros", lambda _, b: b, None)
+    elif pair.matrices:
+        for axis, what in enumerate(("rows", "columns")):
+            lost = (pair.b.amax(1 - axis) == 0) & (pair.b.amin(1 - axis) == 0)
+            if lost.any():
+                sizes = pair.a.norm(dim=1 - axis)
+                # Quantising may round a faint row to nothing.
+                felt = lost & (sizes > sizes.median() / 2)
+                if (felt if axis or pair.counted is None else felt & pair.counted).any():
+                    yield Guess("zeroed", f"has {what} of zeros", _taking(lost, axis), None)
+    elif pair.a.ndim == 1 and ((lost := (pair.b == 0) & (pair.a.abs() > pair.a.abs().median())).float().mean() > 0.08):
+        yield Guess("zeroed", "is partly zeros", _taking(lost, 0), None)
+
+
+def replaced(pair: Pair) -> Iterator[Guess]:
+    """A vector that merely looks unrelated is judged later, beside its peers: training can redraw a small one."""
+    a, b = pair.a, pair.b
+    if a.numel() >= 4 and b.min() == b.max() and a.min() < a.max():
+        yield Guess("replaced", "is {} throughout", lambda _, b: b, None, float(b.flatten()[0]))
+    elif pair.matrices and pair.gap > FAR and correlation(a, b) < UNRELATED:
+        yield unrelated()
+    elif pair.matrices:
+        for axis, what in enumerate(("rows", "columns")):
+            far = pair.far_rows if axis == 0 else pair.moves.sum(0) > FAR**2 * pair.spread.sum(0)
+            if far.float().mean() >= 0.05 and a.shape[1 - axis] >= 16:
+                cosines = torch.cosine_similarity(a - a.mean(0), b - a.mean(0), dim=1 - axis)
+                sizes = a.norm(dim=1 - axis)
+                lost = far & (cosines < UNRELATED) & (sizes > sizes.median() / 2)
+                # Long training leaves rows at every distance. A bad copy leaves only good rows and lost ones.
+                if lost.float().mean() >= 0.05 and lost.sum() > 0.7 * far.sum():
+                    yield Guess("replaced", f"has {what} of unrelated values", _taking(far, axis), None)
+
+
+def unrelated() -> Guess:
+    return Guess("replaced", "has values unrelated to the reference's", lambda _, b: b, None)
+
+
+def _taking(lost: Tensor, axis: int) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda a, b: torch.where(lost[:, None] if axis == 0 and a.ndim == 2 else lost, b, a)

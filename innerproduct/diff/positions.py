@@ -1,0 +1,48 @@
+"""Where in the text two models disagree."""
+
+from typing import Any
+
+import torch
+
+from innerproduct.diff.effect import Divergence, Windows
+from innerproduct.probe.tokens import Tokens
+
+BINS = 32
+SHOWN = 8
+CONTEXT = 8
+
+
+def by_position(found: Divergence, windows: Windows) -> list[dict[str, Any]]:
+    """Mean KL by how much of its window a model has read. A fault of rope or window grows along it."""
+    places = torch.tensor([place for window in windows for place in range(1, len(window))])
+    width = -(-int(places.max()) // BINS)
+    bins = [(places > start) & (places <= start + width) for start in range(0, int(places.max()), width)]
+    return [
+        {"first": int(places[one].min()), "last": int(places[one].max()), "kl": float(found.kl[one].mean())}
+        for one in bins
+    ]
+
+
+def disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[dict[str, Any]]:
+    places = [(window, place) for window in windows for place in range(1, len(window))]
+    rows = []
+    for at in found.kl.nan_to_num(0, 0).argsort(descending=True, stable=True)[:SHOWN].tolist():
+        if found.kl[at] > 1e-6:
+            window, place = places[at]
+            row = {"after": tokens.text(*window[max(place - CONTEXT, 0) : place]), "next": tokens.text(window[place])}
+            for side, letter in enumerate("ab"):
+                row[f"top_{letter}"] = tokens.text(int(found.top[side, at]))
+                row[f"probability_{letter}"] = float(found.top_chance[side, at])
+            rows.append(row | {"kl": float(found.kl[at])})
+    return rows
+
+
+def every_position(found: Divergence, windows: Windows, tokens: Tokens) -> list[dict[str, Any]]:
+    places = [(number, place, one[place]) for number, one in enumerate(windows) for place in range(1, len(one))]
+    texts = {token: tokens.text(token) for token in {token for _, _, token in places}}
+    return [
+        {"window": number, "position": place, "next": texts[token], "kl": kl, "same_top": same}
+        for (number, place, token), kl, same in zip(
+            places, found.kl.tolist(), (found.top[0] == found.top[1]).tolist(), strict=True
+        )
+    ]

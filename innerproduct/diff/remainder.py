@@ -1,0 +1,95 @@
+"""What is left between two tensors once the guesses are taken out: nothing, a cast, quantising, or a change."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from innerproduct.diff.guesses.guess import FLOAT32_NOISE, Pair, evenly
+from innerproduct.diff.rank import low_rank
+from innerproduct.results.comparison import CHANGED, QUANTISED, ROUNDING
+from innerproduct.weights.protocol import Stored
+
+# Every format's groups are a multiple of this long, so the values of such a run share one scale.
+RUN = 8
+# Quantising to 8 bits moves a matrix by more than this, and a cast to bfloat16 by less.
+FINEST_GRID = 0.0025
+# Their quantisers may move a value past its nearest level on purpose, to make up for the error of others.
+COMPENSATED = re.compile(r"gptq|awq|^int\d|fp8|nvfp4|^IQ[123]|^TQ")
+# Their neighbouring values need not share a scale.
+UNGROUPED = re.compile(r"gptq|^IQ[123]")
+# So few values may happen to hold no tie. Such a tensor is quantised only if larger ones are.
+MAYBE_QUANTISED = "maybe quantised"
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Of neighbours, once each run is sorted by the original values: how the rounded values go."""
+
+    pairs: int
+    ties: int
+    zero_ties: int
+    inversions: int
+    untouched: float
+
+
+def remainder(pair: Pair, stored: tuple[Stored, Stored], worked_on: bool) -> str:
+    """`worked_on`: arithmetic lies between the two, such as a merge or a fitted factor, so neither is exact."""
+    if pair.settled and float(pair.moves.max()) ** 0.5 <= 2 * FLOAT32_NOISE * float(pair.a.abs().max()):
+        return ROUNDING
+    if worked_on and pair.within_a_cast:
+        return ROUNDING
+    found = [_quantised(pair, pair.a, pair.b, stored[1], worked_on)]
+    if found != [QUANTISED]:  # the reference may be the quantised one
+        found.append(_quantised(pair, pair.b, pair.a, stored[0], worked_on))
+    return next((level for level in (QUANTISED, MAYBE_QUANTISED) if level in found), CHANGED)
+
+
+def _quantised(pair: Pair, original: Tensor, rounded: Tensor, stored: Stored, worked_on: bool) -> str | None:
+    """Rounding to any grid keeps values in order and makes some equal. Noise and training put them out of order.
+
+    This needs to know no format, so it also knows quantised values that were saved again as plain numbers.
+    """
+    declared = stored.bits is not None
+    if pair.gap > 0.7 or (not declared and pair.gap < FINEST_GRID):
+        return None
+    loose = worked_on or (declared and bool(COMPENSATED.search(stored.format)))
+    within_bits = stored.bits is not None and pair.gap <= max(5 / 2**stored.bits, 0.06 * ("fp8" in stored.format))
+    doubtful = False
+    for steps in _steps(pair, original, rounded):
+        coarse_enough = pair.gap <= (steps.ties + steps.zero_ties + 4) / steps.pairs  # ties show the grid's step
+        in_order = steps.inversions <= 0.003 * steps.ties
+        # Pruning and clipping keep the order too, but leave most values as they were.
+        if in_order and coarse_enough and (declared or steps.untouched < 0.7):
+            if declared or steps.ties >= 3:
+                return QUANTISED
+            doubtful = True
+        if loose and coarse_enough and steps.inversions <= 0.6 * steps.ties > 0 and (declared or worked_on):
+            within_bits, worked_on = True, True
+    if within_bits and (worked_on or UNGROUPED.search(stored.format)):
+        return None if pair.matrices and low_rank(rounded - original) else QUANTISED
+    return MAYBE_QUANTISED if doubtful else None
+
+
+def _steps(pair: Pair, original: Tensor, rounded: Tensor) -> Iterator[Steps]:
+    """For each way in which a quantiser may have run through the tensor: along rows, along columns, or straight on."""
+    for axis in (0, 1) if pair.matrices else ():
+        moves = pair.moves.sum(1 - axis)
+        lines = torch.cat([evenly(len(moves), 48), moves.topk(min(16, len(moves))).indices]).unique()
+        a, b = (tensor.movedim(axis, 0)[lines] for tensor in (original, rounded))
+        length = min(RUN, a.shape[1])
+        yield _count(*(one[:, : one.shape[1] // length * length].reshape(-1, length) for one in (a, b)))
+    if count := min(original.numel() // RUN * RUN, 2**15) if not pair.matrices or original.shape[1] % RUN else 0:
+        yield _count(*(one.flatten()[:count].view(-1, RUN) for one in (original, rounded)))
+
+
+def _count(original: Tensor, rounded: Tensor) -> Steps:
+    original, order = original.sort(1)
+    rounded = rounded.gather(1, order)
+    rising, step, zero = original.diff() > 0, rounded.diff(), rounded[:, 1:] == 0
+    ties = rising & (step == 0)
+    untouched = float((original == rounded).sum() / (rounded != 0).sum().clamp(min=1))
+    counts = (int(one.sum()) for one in (ties & ~zero, ties & zero, rising & (step < 0)))
+    return Steps(max(int(rising.sum()), 1), *counts, untouched)  # type: ignore[call-arg]
