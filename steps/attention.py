@@ -35,7 +35,7 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
             block, head, chosen = top["block"], top["head"], "largest share"
 
     weights = {at: torch.stack([one.weights[i] for one, i in own]) for at, own in heads.items()}
-    numbers = {
+    numbers: dict[str, Any] = {
         "tokens": tokens,
         "blocks": [{"block": at, "weights": to_store(rows)} for at, rows in weights.items()],
         "unread_blocks": [at for at in attending_blocks(seen.anatomy) if at not in heads],

@@ -21,8 +21,8 @@ def measure(model: Model, prompt: str, target: str) -> Result:
     if len(pieces) > room:
         raise DoesNotApply("the prompt and the target together are longer than the model's context")
 
-    known = {(): model.read_out(ids).scores}  # the scores that follow the prompt and these further tokens
-    known |= scores_after(model, ids, pieces[:-1])
+    known = scores_after(model, ids, pieces[:-1])  # the scores that follow the prompt and these further tokens
+    known[()] = model.read_out(ids).scores
     logs = torch.stack([known[tuple(pieces[:at])].float().log_softmax(0)[piece] for at, piece in enumerate(pieces)])
     if logs.isnan().any():
         raise DoesNotApply("some scores are not finite")

@@ -96,7 +96,8 @@ class Diagram(Listener):
         if name == "conv1d":
             return self._box("convolution", "convolution", latest)
         if name == FUSED_ATTENTION or (name in PRODUCTS and len(marked) > 1 and self.place.mixing):
-            return self._box(*["attention" if self.attends else "scan"] * 2, latest)
+            kind = "attention" if self.attends else "scan"
+            return self._box(kind, kind, latest)
         if name in (*PRODUCTS, "linear", "addmm", "mm") and len(marked) == 1 and result.ndim:
             return self._matrix(marked[0][0], operands, result, latest)
         whole_part = next(module.children(), None) is not None or any(one.ndim > 1 for one in module.parameters())

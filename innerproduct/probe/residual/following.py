@@ -42,7 +42,7 @@ class Ending(Listener):
     def enter_ending(self, module: Module, x: Tensor | None) -> None:
         if module is self.head:
             self.h, self.place.past_blocks = self.stream.node_of(x), False
-        elif self._inside is None and self.head not in module.modules():
+        elif self._inside is None and not any(part is self.head for part in module.modules()):
             self._inside = module
             self.steps.append(module)
 
