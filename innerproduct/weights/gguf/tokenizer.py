@@ -24,7 +24,9 @@ def load_tokenizer(paths: Sequence[Path]) -> Any:
     meta = Metadata(paths[0], read_header(paths[0])[0])
     vocabulary = read_vocabulary(meta)
     ids, marks = _ids(meta, vocabulary), _marks(vocabulary)
-    options = {f"{role}_token": marks[index] for role, index in vocabulary.roles.items() if index in marks}
+    options: dict[str, Any] = {
+        f"{role}_token": marks[index] for role, index in vocabulary.roles.items() if index in marks
+    }
     options |= {"chat_template": vocabulary.template, "clean_up_tokenization_spaces": False}
     if vocabulary.splitting:
         backend = _byte_level(meta, vocabulary, vocabulary.splitting, ids)
