@@ -4,7 +4,7 @@ from innerproduct.step import Result
 
 
 def spelling_score(a: str, b: str) -> int:
-    """How many letters are equal in the same place."""
+    """At how many positions both words have the same letter."""
     return sum(x == y for x, y in zip(a, b, strict=False))
 
 

@@ -1,4 +1,4 @@
-"""Each product is a vote: for where the signs agree, against where they don't."""
+"""What a dot product means: places vote for or against, and the sum is the result."""
 
 from innerproduct.step import Result
 

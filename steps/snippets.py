@@ -72,7 +72,7 @@ print("its chance:", round(chances[best].item(), 4))
 
 
 def measure(model: Model, prompt: str, target: str, pairs: list[list[str]]) -> Result:
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for name, code in write(model, prompt, target, pairs).items():
         try:
             numbers[name] = {"code": OPENING + code, "printed": run(code, model)}

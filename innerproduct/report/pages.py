@@ -1,6 +1,5 @@
 """The HTML files: the report, and each moving figure alone, to embed elsewhere. None needs any other file."""
 
-from collections import Counter
 from typing import Any
 
 import jinja2
@@ -35,9 +34,12 @@ def to_html(nodes: list[Node], numbers: Numbers, settings: dict[str, Any]) -> di
     contents = [{"id": node["id"], "level": node["level"], "text": text_of(node["children"])} for node in headings]
     page = {"author": visible(settings["author"]), "contents": contents, "scripts": list(scripts.values())}
     files = {"report.html": render("html/page.html", body=Markup(writer.all(nodes)), **page)}
-    seen = Counter[str]()
-    for node in moving:
-        seen[name := node["name"]] += 1
-        file = file_name(name if seen[name] == 1 else f"{name}-{seen[name]}", "html")
+    panels = (node for node in walk(nodes) if node["kind"] == "panel")
+    owners = {id(node): panel["text"] for panel in panels for node in walk([panel]) if node["kind"] == "moving"}
+    for place, node in enumerate(moving):
+        name = node["name"]
+        # The first of a name keeps it. Any other is told apart by its model.
+        choices = [file_name(one, "html") for one in (name, f"{name}-{owners.get(id(node), place)}", f"{name}-{place}")]
+        file = next((one for one in choices if f"embed/{one}" not in files), choices[-1])
         files[f"embed/{file}"] = render("html/embed.html", body=Markup(writer.all([node])), script=scripts[name])
     return files
