@@ -135,7 +135,7 @@ def test_as_many_blocks_stay_as_fit():
     def staying(room):
         return fit.blocks_that_stay(10**9, [10**8] * 10, room, "float32")
 
-    assert [staying(10**9 + fit.WORKING + blocks * 10**8) for blocks in (0, 3, 9, 10)] == [0, 1, 7, 10]
+    assert [staying(10**9 + fit.WORKING + blocks * 10**8) for blocks in (0, 6, 9, 10)] == [0, 1, 4, 10]
     assert staying(11 * 10**8) == 0
     with pytest.raises(UserError, match=r"0\.10 for one block"):
         staying(11 * 10**8 - 1)

@@ -34,12 +34,13 @@ def exact_product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.d
     """
     x64 = x.cpu().double()
     sizes = x64.abs()
-    sums, totals = [], []
-    for rows in weight.split(max(CHUNK_VALUES // weight.shape[1], 64)):
-        rows64 = rows.cpu().to(torch.float64, copy=True)
-        sums.append(x64 @ rows64.T)
-        totals.append(sizes @ rows64.abs_().T)
-    exact, total = torch.cat(sums, -1), torch.cat(totals, -1)
+    # Made beforehand: small results between the large copies would keep each copy's memory on the heap.
+    exact, total = (torch.empty(*x.shape[:-1], len(weight), dtype=torch.float64) for _ in range(2))
+    step = max(CHUNK_VALUES // weight.shape[1], 64)
+    for part in (slice(start, start + step) for start in range(0, len(weight), step)):
+        rows64 = weight[part].cpu().to(torch.float64, copy=True)
+        exact[..., part] = x64 @ rows64.T
+        total[..., part] = sizes @ rows64.abs_().T
     if bias is not None:
         exact, total = exact + bias.cpu().double(), total + bias.cpu().double().abs()
     precision = torch.finfo(dtype)

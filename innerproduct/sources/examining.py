@@ -105,7 +105,7 @@ class Examiner:
         self.source = _with_settings(self.source, base.settings)
         self._set(base=base, config_file=base.config_file, loaded_bytes=base.loaded_bytes)
         self._set(trust_remote_code=base.trust_remote_code, code_commits=base.code_commits)
-        self._note("It is a LoRA adapter, merged into its base as each matrix is read.", *base.notes)
+        self._note("It is a LoRA adapter, merged into its base.", *(f"Its base: {note}" for note in base.notes))
         self._side_files(base)
         self._weights([file])
         if base.settings and not self.source.to_download:

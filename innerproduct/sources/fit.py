@@ -72,8 +72,8 @@ def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> 
             f"{LIBRARIES / 1e9} for PyTorch. It may use {max(LIBRARIES + room, 0) / 1e9:,.2f} GB. Free memory or "
             f"raise `memory_gb`, or set {half}`weights: false` for shapes only."
         )
-    # A step may still hold a matrix of the last block that ran, and reading holds a tensor's stored form as well.
-    spare = room - outside - 2 * largest - WORKING
+    # With room to spare, since it only saves time: reading holds a tensor's stored form too, and a step may keep one.
+    spare = room - outside - 2 * largest - 2 * WORKING
     return sum(total <= spare for total in accumulate(blocks))
 
 
