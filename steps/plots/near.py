@@ -20,7 +20,7 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
             look = {"color": COLOURS[group], "weight": "normal" if place else "bold"}
             labels.append((across[place], up[place], token_label(point["token"], 14), look))
     # One scale for both axes, so that a distance means the same in any direction.
-    xs, ys = ([label[axis] for label in labels] for axis in (0, 1))
+    xs, ys = zip(*(point["at"] for point in result["map"]["points"]), strict=True)
     half = 0.68 * max((max(xs) - min(xs)) / WIDTH, (max(ys) - min(ys)) / 2.9)
     x, y = (max(xs) + min(xs)) / 2, (max(ys) + min(ys)) / 2
     axes.set(xlim=(x - half * WIDTH, x + half * WIDTH), ylim=(y - half * 2.9, y + half * 2.9))
