@@ -19,9 +19,10 @@ ROWS = 1024  # enough to say what is usual
 
 
 def round_block(weights: Tensor, bits: int) -> tuple[Tensor, Tensor]:
+    """Each weight becomes its code times the scale."""
     largest_code = 2 ** (bits - 1) - 1  # 127 for 8 bits, 7 for 4
     scale = weights.abs().amax(-1, keepdim=True) / largest_code
-    codes = (weights / scale.where(scale != 0, 1)).round()  # each weight becomes its code × scale
+    codes = (weights / scale.where(scale != 0, 1)).round()
     return codes, scale
 
 

@@ -20,8 +20,8 @@ FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 APPLIED = {
     *("peft_type", "task_type", "r", "lora_alpha", "rank_pattern", "alpha_pattern", "use_rslora", "use_dora"),
     *("target_modules", "target_parameters", "modules_to_save", "trainable_token_indices", "ensure_weight_tying"),
-    *("layers_pattern", "init_lora_weights"),
-    *("base_model_name_or_path", "revision", "exclude_modules", "layers_to_transform"),
+    *("exclude_modules", "layers_to_transform", "layers_pattern", "init_lora_weights"),
+    *("base_model_name_or_path", "revision"),
 }
 # These concern training alone, or say no more than the tensors do.
 WITHOUT_EFFECT = {
