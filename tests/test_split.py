@@ -192,8 +192,9 @@ def test_weights_that_are_not_finite_give_a_reason():
         assert "not finite" in run(step, model)["skipped"]
 
 
-def test_a_prompt_of_one_token():
-    model = model_of("gptj")
+@pytest.mark.parametrize("family", ["falcon", "bloom"])
+def test_a_prompt_of_one_token(family):
+    model = model_of(family)
     assert_close(
         run("split", model, prompt="The"), ByName(model.module, [token(model, "The")]).split(token(model, " Paris"))
     )

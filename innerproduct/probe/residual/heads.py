@@ -95,6 +95,9 @@ class Heads(Listener):
 
     def _fused(self, given: dict[str, Any], output: Tensor) -> None:
         queries, mask, length = given["query"], given["attn_mask"], self.length
+        if length == 1:  # the heads that share a key may then come packed, as if they were positions
+            queries, output = (one.reshape(len(one), -1, 1, one.shape[-1]) for one in (queries, output))
+            mask = None  # a lone token sees itself
         if queries.shape[-2] != length or given["key"].shape[-2] != length:
             return
         self._scoring = None
