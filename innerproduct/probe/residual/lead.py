@@ -61,6 +61,14 @@ def read_lead(model: Model, anatomy: Anatomy, h: Tensor, scores: Tensor, pairs: 
 
 def _mean_row(model: Model, table: Tensor) -> Tensor:
     if model not in _mean_rows:
-        parts = table.split(max(CHUNK_VALUES // table.shape[1], 1))
-        _mean_rows[model] = torch.stack([precise(rows).sum(0) for rows in parts]).sum(0) / len(table)
+        _mean_rows[model] = weighted_rows(torch.ones(len(table), dtype=torch.float64), table) / len(table)
     return _mean_rows[model]
+
+
+def weighted_rows(weights: Tensor, matrix: Tensor) -> Tensor:
+    """weights @ matrix in float64, a few rows at a time, so that no large copy is made."""
+    step = max(CHUNK_VALUES // matrix.shape[1], 1)
+    total = weights.new_zeros((*weights.shape[:-1], matrix.shape[1]))
+    for some, rows in zip(weights.split(step, -1), matrix.split(step), strict=True):
+        total += some @ precise(rows)
+    return total

@@ -13,8 +13,7 @@ from innerproduct.probe.anatomy import FEED_FORWARD
 from innerproduct.probe.model import Model
 from innerproduct.probe.products import layer_matrix
 from innerproduct.probe.residual.following import Followed, follow_prompt
-from innerproduct.probe.residual.lead import read_lead
-from innerproduct.probe.residual.listening import precise
+from innerproduct.probe.residual.lead import read_lead, weighted_rows
 from innerproduct.probe.residual.stream import Node
 from innerproduct.probe.rounding import DIFFERENT, ROUNDING
 
@@ -121,7 +120,7 @@ def split_leads(model: Model, seen: Followed, scores: Tensor, pairs: list[tuple[
             shares[node.part or "constant"] = shares[node.part or "constant"] + (direction * node.bias).sum(1)
         if node.heads and node.part:
             layer, outputs = node.heads
-            through = direction @ precise(layer_matrix(layer))  # type: ignore[arg-type]
+            through = weighted_rows(direction, layer_matrix(layer))  # type: ignore[arg-type]
             heads[node.part[0]].insert(0, (through.view(outputs.shape) * outputs.double()).sum(2))
 
     found = {
