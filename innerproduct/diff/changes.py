@@ -1,5 +1,6 @@
 """In what way one tensor differs from the reference's."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,7 +39,9 @@ def classify(a: Tensor, b: Tensor) -> Change:
         return Change("reshaped", None, f"{list(a.shape)} became {list(b.shape)}{kept}")
     if a.dtype == b.dtype and _equal(a, b):
         return Change("identical", 0.0)
-    sums = _sums(a, b)
+    sums = _sums(a, b, torch.float32)
+    if not sums.ab**2 < 0.9999 * sums.aa * sums.bb < math.inf:  # perhaps a factor, which needs every digit
+        sums = _sums(a, b, torch.float64)
     relative = math.sqrt(sums.gap / sums.aa) if sums.aa else None
     if rounded_to := same_but_for_rounding(a, b):
         before, after, through = map(dtype_name, (a.dtype, b.dtype, rounded_to))
@@ -59,12 +62,13 @@ def classify(a: Tensor, b: Tensor) -> Change:
 def _chunks(a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     a, b = torch.atleast_1d(a, b)
     rows = max(CHUNK_VALUES * len(a) // max(a.numel(), 1), 1)
-    return zip(a.split(rows), b.split(rows), strict=True)
+    return ((a[at : at + rows], b[at : at + rows]) for at in range(0, max(len(a), 1), rows))
 
 
 def _equal(a: Tensor, b: Tensor, through: torch.dtype | None = None) -> bool:
     """NaN equals NaN here."""
-    for x, y in _chunks(a, b):
+    start = [(a.reshape(-1)[:64], b.reshape(-1)[:64])] if a.is_contiguous() else []  # most that differ, differ at once
+    for x, y in itertools.chain(start, _chunks(a, b)):
         x = (x.to(through) if through else x).to(y.dtype)
         if not torch.equal(x, y) and not ((x == y) | (x.isnan() & y.isnan())).all():
             return False
@@ -86,11 +90,12 @@ def same_but_for_rounding(a: Tensor, b: Tensor) -> torch.dtype | None:
     return None
 
 
-def _sums(a: Tensor, b: Tensor) -> _Sums:
+def _sums(a: Tensor, b: Tensor, dtype: torch.dtype) -> _Sums:
     totals = torch.zeros(4, dtype=torch.float64)
     for x, y in _chunks(a, b):
-        x, y = x.double().flatten(), y.double().flatten()
-        totals += torch.stack([x @ x, y @ y, x @ y, (y - x) @ (y - x)])
+        x, y = x.to(dtype).flatten(), y.to(dtype).flatten()
+        moved = y - x
+        totals += torch.stack([x @ x, y @ y, x @ y, moved @ moved])
     return _Sums(*totals.tolist())
 
 
@@ -98,6 +103,8 @@ def _factor(a: Tensor, b: Tensor, sums: _Sums) -> float | None:
     """Every value must fit. A factor that rounding alone could explain is a small change, not a scaling."""
     factor, precision = sums.ab / sums.aa, torch.finfo(coarsest(a.dtype, b.dtype))
     if abs(factor - 1) <= precision.eps / 2 or not factor:
+        return None
+    if sums.ab**2 < 0.9999 * sums.aa * sums.bb and precision.eps < 0.01:
         return None
     for x, y in _chunks(a, b):
         expected = x.double() * factor
@@ -110,7 +117,7 @@ def _reordering(a: Tensor, b: Tensor) -> str | None:
     """Rows first, then columns, then for a stack of matrices the rows within each."""
     last = a.ndim - 1
     roundings = _roundings(a, b) if a.is_floating_point() else [a.dtype]
-    possible = [dtype for dtype in roundings if _same_bit_total(a, b, dtype)]
+    possible = [dtype for dtype in roundings if _same_ends(a, b, dtype) and _same_bit_total(a, b, dtype)]
     for axis in dict.fromkeys([0, last, max(last - 1, 0)]):
         for dtype in possible:
             first, second = _fingerprints(a, axis, dtype), _fingerprints(b, axis, dtype)
@@ -122,6 +129,11 @@ def _reordering(a: Tensor, b: Tensor) -> str | None:
                 )
                 return f"same {what} in another order{rotary}"
     return None
+
+
+def _same_ends(a: Tensor, b: Tensor, dtype: torch.dtype) -> bool:
+    """A quicker test still."""
+    return a.element_size() == 1 or all(end(a).to(dtype) == end(b).to(dtype) for end in (torch.amax, torch.amin))
 
 
 def _same_bit_total(a: Tensor, b: Tensor, dtype: torch.dtype) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from innerproduct.diff.changes import same_but_for_rounding
 from innerproduct.diff.guesses import explain
-from innerproduct.diff.guesses.guess import Guess, Pair, Weight, correlation, gap, size
+from innerproduct.diff.guesses.guess import Guess, Pair, Weight, correlation, gap, ratio
 from innerproduct.diff.names import tensor_of
 from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.remainder import remainder
@@ -78,10 +78,10 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
         if pairing.fits_own_config(holder):
             return replace(found, resized=True)
         return replace(found, guesses=[lost("shape", f"has the shape {list(b.shape)}, not {list(a.shape)}")])
-    if pair.same_shape:
-        found.moved = gap(pair.a, pair.b)
+    if pair.same_shape and a.numel():
+        found.moved = ratio(pair.moved, math.sqrt(pair.sums[0].aa.sum()))
         if not found.matrix:
-            found.step, found.likeness = size(pair.b - pair.a) / math.sqrt(a.numel()), correlation(pair.a, pair.b)
+            found.step, found.likeness = pair.moved / math.sqrt(a.numel()), correlation(pair.a, pair.b)
     stored = pairing.a.tensors[name], pairing.b.tensors[holder]
     level = remainder(rest, stored, worked_on=bool(guesses) or base is not None)
     if pair.same_shape:
@@ -92,7 +92,7 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
 
 def is_finite(tensor: Tensor) -> bool:
     tensor = tensor if tensor.element_size() > 1 else tensor.float()
-    return all(bool(end.isfinite()) for end in torch.aminmax(tensor))  # either is NaN if any value is
+    return bool(tensor.sum().isfinite() or tensor.isfinite().all())  # a sum is quick, but it may overflow
 
 
 def with_rows_of(a: Tensor, b: Tensor) -> Tensor:

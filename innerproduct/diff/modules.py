@@ -12,19 +12,17 @@ from innerproduct.diff.isolating import config_effect
 from innerproduct.diff.names import block_number, natural_order, part_of
 from innerproduct.diff.pairing import OLD_BUFFER
 from innerproduct.diff.recording import tokenizer_facts
+from innerproduct.diff.running import Runs
 from innerproduct.diff.settings import differences, settings_of
 from innerproduct.diff.survey import Survey
-from innerproduct.diff.trials import Request
 from innerproduct.probe.rounding import coarsest
 from innerproduct.results.comparison import IDENTICAL, ROUNDING
 
 HARMLESS = ("identical", "cast")
 
 
-def in_detail(
-    survey: Survey, first: Record, second: Record | None, tokenizers: tuple[Any, Any], request: Request
-) -> dict[str, Any]:
-    """`second` is None where that model cannot be run."""
+def in_detail(survey: Survey, runs: Runs) -> dict[str, Any]:
+    first, second, tokenizers, request = runs.first, runs.second, runs.tokenizers, runs.trials.request
     pairing, changes = survey.pairing, _changes(survey)
     # A tied output layer may be stored or left out, and it is the same model.
     one_sided = [name for name, change in changes.items() if change.change in ("missing", "added")]

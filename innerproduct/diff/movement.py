@@ -22,7 +22,8 @@ def movements(changed: list[Match], survey: Survey) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for part, matches in parts.items():
         gaps = [one.left if one.guesses or one.moved == math.inf else one.moved for one in matches]
-        ranks = [_rank(matches[int(place)], survey) for place in evenly(len(matches), RANKED)]
+        ranks = [_rank(matches[0], survey)]
+        ranks += [_rank(matches[int(place)], survey) for place in evenly(len(matches), RANKED)[1:] if ranks[0]]
         counts = {"changed": len(matches), "of": totals[part], "matrix": matches[0].matrix}
         sizes = {"relative": statistics.median(gaps), "largest": max(gaps), "rank": max(ranks) if all(ranks) else None}
         rows.append({"part": part, **counts, **sizes})

@@ -37,7 +37,7 @@ class Steps:
 
 def remainder(pair: Pair, stored: tuple[Stored, Stored], worked_on: bool) -> str:
     """`worked_on`: arithmetic lies between the two, such as a merge or a fitted factor, so neither is exact."""
-    if pair.settled and float(pair.moves.max()) ** 0.5 <= 2 * FLOAT32_NOISE * float(pair.a.abs().max()):
+    if pair.settled and float((pair.b - pair.a).abs().max()) <= 2 * FLOAT32_NOISE * float(pair.a.abs().max()):
         return ROUNDING
     if worked_on and pair.within_a_cast:
         return ROUNDING
@@ -76,12 +76,15 @@ def _quantised(pair: Pair, original: Tensor, rounded: Tensor, stored: Stored, wo
 def _steps(pair: Pair, original: Tensor, rounded: Tensor) -> Iterator[Steps]:
     """For each way in which a quantiser may have run through the tensor: along rows, along columns, or straight on."""
     for axis in (0, 1) if pair.matrices else ():
-        moves = pair.moves.sum(1 - axis)
-        lines = torch.cat([evenly(len(moves), 48), moves.topk(min(16, len(moves))).indices]).unique()
-        a, b = (tensor.movedim(axis, 0)[lines] for tensor in (original, rounded))
+        moves = pair.sums[axis].dd
+        lines = torch.cat([evenly(len(moves), 32), moves.topk(min(8, len(moves))).indices]).unique()
+        a, b = (tensor.movedim(axis, 0)[lines, :512] for tensor in (original, rounded))
         length = min(RUN, a.shape[1])
-        yield _count(*(one[:, : one.shape[1] // length * length].reshape(-1, length) for one in (a, b)))
-    if count := min(original.numel() // RUN * RUN, 2**15) if not pair.matrices or original.shape[1] % RUN else 0:
+        a, b = (one[:, : one.shape[1] // length * length].reshape(-1, length) for one in (a, b))
+        glance = _count(a[:256], b[:256])
+        if len(a) <= 256 or glance.inversions < glance.ties + 20:
+            yield _count(a, b) if len(a) > 256 else glance
+    if count := min(original.numel() // RUN * RUN, 2**14) if not pair.matrices or original.shape[1] % RUN else 0:
         yield _count(*(one.flatten()[:count].view(-1, RUN) for one in (original, rounded)))
 
 

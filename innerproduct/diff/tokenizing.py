@@ -82,7 +82,10 @@ def _fault(where: list[str], summary: str) -> Fault:
 def _parts_that_differ(a: Any, b: Any) -> list[str]:
     if not all(hasattr(one, "backend_tokenizer") for one in (a, b)):
         return ["tokenizer"]
-    first, second = (json.loads(one.backend_tokenizer.to_str()) for one in (a, b))
+    saved = [one.backend_tokenizer.to_str() for one in (a, b)]
+    if saved[0] == saved[1]:
+        return []
+    first, second = map(json.loads, saved)
     parts = [part for part in ("normalizer", "pre_tokenizer") if first[part] != second[part]]
     return parts + [part for part in first["model"] if first["model"][part] != second["model"].get(part)]
 

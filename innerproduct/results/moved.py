@@ -7,20 +7,21 @@ from typing import Any
 from innerproduct.results.numbers import Numbers
 
 # Lists whose items are matched by these keys, not by place, so that like is set against like.
-NAMING_KEYS = ("word", "a", "b", "nickname", "token", "matrix", "role", "batch", "tokens", "kind", "name", "prompt")
+NAMING_KEYS = ("word", "a", "b", "nickname", "token", "matrix", "role", "batch", "tokens", "kind", "name")
 # Ids, raw coordinates, rounding gaps and long series: they move, but a reader learns nothing from how far.
 NOT_FINDINGS = {
     *("source", "checkpoint", "id", "ids", "token_id", "gap", "share_of_bound", "solo_drift", "score_spacing"),
     *("terms", "shown", "last", "running_sum", "density", "others", "nearest", "flips", "operations", "outside_blocks"),
     *("bit_identical", "rows_bit_identical", "centred", "sum_in_dtype", "block_kinds", "first", "target_probability"),
-    *("worked", "diagram", "bound", "largest", "parts_sum", "head_size"),
     *("snippets", "map", "ahead", "tied_with", "angles", "near_limit", "rival_place"),
 }
+# These steps' results are set side by side in sections of their own, or say only how the weights are stored.
+ELSEWHERE = ("split", "cases", "lens", "attention", "storage")
 KEPT = 100
 
 
 def moved_numbers(a: Numbers, b: Numbers) -> Numbers:
-    first, second = dict(_findings(a, "")), dict(_findings(b, ""))
+    first, second = (dict(_findings({key: one[key] for key in one if key not in ELSEWHERE}, "")) for one in (a, b))
     shared = [name for name in first if name in second]
     moved: list[Numbers] = [
         {"number": name, "a": first[name], "b": second[name], "relative": _relative(first[name], second[name])}

@@ -43,7 +43,7 @@ def _best(pair: Pair) -> tuple[Guess, Pair] | None:
     for guesser in GUESSES:
         for guess in guesser(pair):
             after = replace(pair, a=guess.apply(pair.a, pair.b), base=None)
-            if (left := gap(after.b, after.a)) < CLEARLY_LESS * least:
+            if (left := after.gap) < CLEARLY_LESS * least:
                 best, least = (guess, after), left
                 if after.settled and not zeroed:
                     return best

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from innerproduct.diff.changes import NARROW
+from innerproduct.diff.guesses.sums import Sums, sums_of
 
 # Quantising moves a matrix by 0.2 or so and a misplacing by 1 or more, so a right guess at least halves the gap.
 HALVED = 0.5
@@ -59,8 +60,21 @@ class Pair:
         return self.same_shape and self.a.ndim == 2 and min(self.a.shape) > 1
 
     @cached_property
+    def sums(self) -> tuple[Sums, Sums]:
+        return sums_of(self.a, self.b)
+
+    @cached_property
+    def moved(self) -> float:
+        """‖b − a‖."""
+        return math.sqrt(self.sums[0].dd.sum())
+
+    @cached_property
     def gap(self) -> float:
-        return gap(self.b, self.a) if self.same_shape else math.inf
+        """‖b − a‖ / ‖b‖, since what a guess leaves is b's own rounding."""
+        if not self.same_shape or not self.b.numel():
+            return math.inf
+        by_sums = float(self.sums[0].bb.sum())
+        return ratio(self.moved, math.sqrt(by_sums) if by_sums > self.moved**2 / 100 else size(self.b))
 
     @property
     def settled(self) -> bool:
@@ -71,20 +85,10 @@ class Pair:
         """For values that were worked out and then stored, so that no cast gives them exactly."""
         return self.gap <= 0.45 * max(map(_precision, (self.a, self.b)))
 
-    @cached_property
-    def moves(self) -> Tensor:
-        """(b − a)², value by value."""
-        return (self.b - self.a).square_()
-
-    @cached_property
-    def spread(self) -> Tensor:
-        """Squared distances from the mean row. Real embeddings share a large part, which would hide a wrong row."""
-        return (self.a - self.a.mean(0)).square_()
-
-    @cached_property
-    def far_rows(self) -> Tensor:
-        far = self.moves.sum(1) > FAR**2 * self.spread.sum(1)
-        return far if self.counted is None else far & self.counted
+    def far(self, axis: int) -> Tensor:
+        """Which rows, or columns, are far from the reference's."""
+        far = self.sums[axis].dd > FAR**2 * self.sums[axis].spread
+        return far if axis or self.counted is None else far & self.counted
 
 
 def _precision(tensor: Tensor) -> float:
@@ -104,7 +108,10 @@ def dot(a: Tensor, b: Tensor) -> float:
 
 def gap(a: Tensor, b: Tensor) -> float:
     """‖b − a‖ / ‖a‖."""
-    moved, whole = size(b - a), size(a)
+    return ratio(size(b - a), size(a))
+
+
+def ratio(moved: float, whole: float) -> float:
     return moved / whole if whole and math.isfinite(moved) else math.inf if moved else 0.0
 
 

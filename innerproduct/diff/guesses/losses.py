@@ -1,5 +1,6 @@
 """Values that are gone. Nothing undoes these."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import torch
@@ -11,10 +12,12 @@ UNRELATED = 0.35
 
 
 def zeroed(pair: Pair) -> Iterator[Guess]:
-    if not pair.b.any():
+    if pair.gap == math.inf and not pair.b.any():
         yield Guess("zeroed", "is all zeros", lambda _, b: b, None)
     elif pair.matrices:
         for axis, what in enumerate(("rows", "columns")):
+            if not (pair.sums[axis].bb < pair.sums[axis].aa / 100).any():
+                continue
             lost = (pair.b.amax(1 - axis) == 0) & (pair.b.amin(1 - axis) == 0)
             if lost.any():
                 sizes = pair.a.norm(dim=1 - axis)
@@ -29,13 +32,13 @@ def zeroed(pair: Pair) -> Iterator[Guess]:
 def replaced(pair: Pair) -> Iterator[Guess]:
     """A vector that merely looks unrelated is judged later, beside its peers: training can redraw a small one."""
     a, b = pair.a, pair.b
-    if a.numel() >= 4 and b.min() == b.max() and a.min() < a.max():
+    if a.numel() >= 4 and (a.ndim == 1 or pair.gap > FAR) and b.min() == b.max() and a.min() < a.max():
         yield Guess("replaced", "is {} throughout", lambda _, b: b, None, float(b.flatten()[0]))
     elif pair.matrices and pair.gap > FAR and correlation(a, b) < UNRELATED:
         yield unrelated()
     elif pair.matrices:
         for axis, what in enumerate(("rows", "columns")):
-            far = pair.far_rows if axis == 0 else pair.moves.sum(0) > FAR**2 * pair.spread.sum(0)
+            far = pair.far(axis)
             if far.float().mean() >= 0.05 and a.shape[1 - axis] >= 16:
                 cosines = torch.cosine_similarity(a - a.mean(0), b - a.mean(0), dim=1 - axis)
                 sizes = a.norm(dim=1 - axis)

@@ -14,15 +14,12 @@ SAMPLE = 48
 
 
 def rows_moved(pair: Pair) -> Iterator[Guess]:
-    if pair.matrices and (order := _order(pair.a, pair.b, pair.far_rows, pair.counted)) is not None:
+    if pair.matrices and (order := _order(pair.a, pair.b, pair.far(0), pair.counted)) is not None:
         yield _moving(order, 0, _in_words(order, "rows"))
 
 
 def columns_moved(pair: Pair) -> Iterator[Guess]:
-    if not pair.matrices:
-        return
-    far = pair.moves.sum(0) > FAR**2 * pair.spread.sum(0)
-    if (order := _order(pair.a.T, pair.b.T, far, None)) is not None:
+    if pair.matrices and (order := _order(pair.a.T, pair.b.T, pair.far(1), None)) is not None:
         yield _moving(order, 1, _in_words(order, "columns"))
 
 

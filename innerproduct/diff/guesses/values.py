@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from innerproduct.diff.guesses.guess import HALVED, Guess, Pair, Weight, dot, gap, size
+from innerproduct.diff.guesses.guess import HALVED, Guess, Pair, Weight, dot, gap
 
 # In fewer values than this, any change looks like a factor.
 FEWEST = 4
@@ -16,9 +16,9 @@ def offset(pair: Pair) -> Iterator[Guess]:
     if not pair.same_shape or pair.a.numel() < FEWEST:
         return
     amount = float(pair.b.mean() - pair.a.mean())
-    if pair.a.min() == pair.a.max() != 0 and abs(abs(amount) - 1) > 0.05:
+    if pair.a.ndim == 1 and pair.a.min() == pair.a.max() != 0 and abs(abs(amount) - 1) > 0.05:
         return  # of equal values, an offset is also a factor, and only an offset of 1 is the likelier
-    moved = pair.gap * size(pair.b) / math.sqrt(pair.a.numel())
+    moved = pair.moved / math.sqrt(pair.a.numel())
     if amount**2 > 0.9 * moved**2:
         # An optimiser's steps can move every gain by the same small amount.
         weight = Weight.FAULT if abs(amount) > 0.25 and amount**2 > 0.96 * moved**2 else Weight.FAINT
@@ -27,9 +27,9 @@ def offset(pair: Pair) -> Iterator[Guess]:
 
 
 def scaled(pair: Pair) -> Iterator[Guess]:
-    if not pair.same_shape or pair.a.numel() < FEWEST or not (whole := dot(pair.a, pair.a)):
+    if not pair.same_shape or pair.a.numel() < FEWEST or not (whole := float(pair.sums[0].aa.sum())):
         return
-    factor = dot(pair.a, pair.b) / whole
+    factor = 1 + float(pair.sums[0].ad.sum()) / whole
     if not factor or not math.isfinite(factor) or abs(factor - 1) < 0.15 * min(pair.gap, 1):
         return
     far, left = math.log(factor) if factor > 0 else math.inf, gap(pair.b, pair.a * factor)
@@ -46,6 +46,10 @@ def channels_scaled(pair: Pair) -> Iterator[Guess]:
     """A factor for each row or column: a folded norm, AWQ's scales, or one part of a fused matrix."""
     if not pair.matrices or pair.gap == math.inf:
         return
+    least = 0 if pair.folded else 0.25  # of the squared gap, the share that the factors must explain
+    at_most = sum(float((one.ad**2 / one.aa).nan_to_num(0, 0).sum()) for one in pair.sums)
+    if at_most < max(least, 2 / max(pair.a.shape)) * pair.moved**2:
+        return
     squares, products, whole = pair.a * pair.a, pair.a * pair.b, dot(pair.b, pair.b)
     for what, by_row, by_column in (("rows", True, False), ("columns", False, True), ("rows and columns", True, True)):
         rows, columns = torch.ones(len(pair.a)), torch.ones(pair.a.shape[1])
@@ -56,7 +60,7 @@ def channels_scaled(pair: Pair) -> Iterator[Guess]:
             if turn and left > 0.95 * pair.gap:
                 break
         by_chance = (by_row * len(rows) + by_column * len(columns)) / pair.a.numel()
-        if left < HALVED and 1 - (left / pair.gap) ** 2 > max(3 * by_chance, 0 if pair.folded else 0.25):
+        if left < HALVED and 1 - (left / pair.gap) ** 2 > max(3 * by_chance, least):
             yield _scaling(rows, columns, what, clear=left < HALVED * pair.gap)
 
 
