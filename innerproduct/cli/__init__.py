@@ -11,12 +11,17 @@ from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.terminal import say_refusal
+from innerproduct.cli import compare
 
 COMMANDS = {
     "init": ("start a working folder with a commented config", ["", "my-article"]),
     "run": (
         "build the report; every option goes on to Snakemake",
         ["", "--cores 8 --configfile mine.yaml", "-n", "archive", "--profile slurm"],
+    ),
+    "compare": (
+        "say whether a checkpoint came out right, against a reference",
+        ["original/ out/model-Q4_K_M.gguf", "HuggingFaceTB/SmolLM2-135M out/tuned --allow changed --max-kl 0.2 --json"],
     ),
     "check": ("check the marked values in Markdown or Quarto files", ["article.md", "chapters/*.qmd --fix"]),
     "names": ("list or search the numbers' names, with their values", ["target probability", "--model gpt2 9.4%"]),
@@ -50,6 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     }
     commands["init"].add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")
     commands["run"].add_argument("options", nargs="*", help="for Snakemake; without --cores, 4 are used")
+    compare.add_arguments(commands["compare"])
     commands["update"].add_argument("models", nargs="*", help="default: all")
     commands["check"].add_argument("files", nargs="+", type=Path, metavar="FILE")
     commands["check"].add_argument("--fix", action="store_true", help="rewrite the values that differ")

@@ -84,7 +84,7 @@ class Files:
 
     @functools.cached_property
     def _engine(self) -> dict[str, Path]:
-        rules = {f"rules/{name}": file for name, file in files_under(ROOT / "workflow" / "rules").items()}
+        rules = {f"workflow/{name}": file for name, file in files_under(ROOT / "workflow").items()}
         return rules | {name: file for name, file in self._package.items() if name.startswith("pipeline/")}
 
     @functools.cached_property

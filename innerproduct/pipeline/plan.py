@@ -24,7 +24,6 @@ from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 # These come first: they find a prompt that is too long before any slow step has run.
 FIRST_STEPS = ("tokenize", "checkpoint")
 TORCH_MB = 500
-SCHEMAS = {file.name: file for file in (ROOT / "workflow").glob("*.schema.yaml")}
 
 
 @dataclass
@@ -207,7 +206,7 @@ class Planner:
             for place, file in enumerate(self.plan.claims_files)
         }
         named = {str(place): file.absolute() for place, file in enumerate(architectures)}
-        read = self.files.data(claims | named | files_under(ARCHITECTURES) | SCHEMAS)
+        read = self.files.data(claims | named | files_under(ARCHITECTURES))
         identity = [
             collected,
             {name: (step.parameters, step.own) for name, step in self.steps.items()},
@@ -228,7 +227,7 @@ class Planner:
             *([Path(settings["fonts"]).expanduser()] if "fonts" in settings else []),
         ]
         read = [self.files.data(files_under(folder.absolute())) for folder in folders]
-        read.append(self.files.data({name: step.file for name, step in self.steps.items()} | SCHEMAS))
+        read.append(self.files.data({name: step.file for name, step in self.steps.items()}))
         read.append(self.files.code("innerproduct.report.building"))
         identity = [self.plan.layout, settings, keys.versions(("markdown-it-py", "matplotlib"))]
         needs = list(dict.fromkeys(entry for entries in self.plan.layout.values() for entry in entries))

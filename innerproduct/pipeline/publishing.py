@@ -1,6 +1,7 @@
 """Copy the current results from the cache to their stable names, all or none, and keep a receipt."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -21,6 +22,7 @@ from innerproduct.text import shortened
 
 # Twice, so that which files are ours is still known when the cache is deleted.
 RECEIPTS = (CACHE / "published.json", RESULTS / ".published.json")
+NUMBER_LIST = re.compile(r"\[\n([-+.,\denul \n]++)\]")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def publish(plan: Plan, settings: Settings) -> None:
     files = {Path(place, name).as_posix(): one for place, held in folders.items() for name, one in held.files.items()}
     files |= load(plan.report).files
     files["config.yaml"] = yaml.safe_dump(settings.resolved, sort_keys=False, allow_unicode=True).encode()
-    files["numbers.json"] = to_json(numbers, indent=1).encode(errors="backslashreplace")
+    files["numbers.json"] = _laid_out(numbers).encode(errors="backslashreplace")
     plots = [(f"the plot in {place}", held.plot_failure) for place, held in folders.items() if held.plot_failure]
     errors = _by_reason([*failures(numbers), *plots])
     passes = not errors and not (numbers["tally"]["differs"] and settings.strict)
@@ -89,6 +91,11 @@ def swap(files: dict[str, bytes], receipt: Receipt) -> None:
                     (RESULTS / folder).rmdir()
     for name, aside in theirs.items():
         say(f"{RESULTS / name} was not as innerproduct wrote it, so it was moved aside to {aside}")
+
+
+def _laid_out(numbers: Numbers) -> str:
+    """A list of numbers stays on one line. A line end can only be layout, since JSON escapes those in text."""
+    return NUMBER_LIST.sub(lambda found: f"[{' '.join(found[1].split())}]", to_json(numbers, indent=1))
 
 
 def _write_receipt(receipt: Receipt) -> None:
