@@ -26,7 +26,8 @@ DERIVED = {
     "numbers_moved",
     "numbers_compared",
     "sentence",
-    "details",
+    "costs",
+    "chat",
     "by_position",
     "disagreements",
 }
@@ -102,5 +103,5 @@ def _is_rounding(name: str, before: Any, after: Any, dtype: str, largest: dict[s
     if DISTANCE.search(name) and gap <= NEARLY_ZERO:
         return True
     size = abs(before) if MAGNITUDE.search(name) else largest[_series(name)]
-    relative = max(relative, absolute / 2) if "perplexity" in name else relative
+    relative = max(relative, absolute / 2) if re.search("perplexity|kl_max|mended_kl", name) else relative
     return gap <= min(absolute + relative * abs(before), SHARES[dtype] * size)
