@@ -67,8 +67,8 @@ def passed_over(names: Collection[str], read: list[str], locate: Locate) -> list
 def no_weights(names: Collection[str]) -> UserError:
     if shards := [name for name in names if SHARD.fullmatch(name)]:
         return UserError(f"it holds {listing(shards, 2)}, but no index of them. Copy the .index.json file as well.")
-    inner = (name.rpartition("/") for name in names if name.endswith((*MARKS, ".gguf")))
-    if folders := sorted({folder for folder, _, name in inner if folder and (name in MARKS or ".gguf" in name)}):
+    inner = [name for name in names if "/" in name and name.endswith((*(f"/{mark}" for mark in MARKS), ".gguf"))]
+    if folders := sorted({name.rpartition("/")[0] for name in inner}):
         return UserError(f"it holds no weights at its top. Name one of its folders as `subfolder`: {listing(folders)}.")
     return UserError(
         f"it holds no weights: none of {', '.join(WEIGHT_ENTRIES)}. Add them, or set `weights: false` for shapes only."
@@ -95,6 +95,10 @@ def tokenizer_files(names: Collection[str], with_code: bool) -> list[str]:
     """With the model's own code, where that is allowed."""
     endings = (*VOCABULARIES, *TOKENIZER_EXTRAS, TOKENIZER_SETTINGS, *([".py"] if with_code else []))
     return sorted(name for name in names if "/" not in name and name.endswith(endings))
+
+
+def code_files(names: Collection[str]) -> list[str]:
+    return [name for name in names if "/" not in name and name.endswith(".py")]
 
 
 def chat_files(names: Collection[str]) -> list[str]:

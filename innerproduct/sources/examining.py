@@ -14,6 +14,8 @@ from innerproduct.sources.shelf import Shelf
 from innerproduct.sources.source import MEASURED, SHAPES_ONLY, Source
 from innerproduct.sources.unfetchable import PartMissing
 
+NO_CONFIG = f"it has no {CONFIG}, so it is not a transformers model. Check its name, or save that file there."
+
 
 def blank_source(entry: Entry, status: str) -> Source:
     revision = entry.revision if entry.repo or entry.series else None
@@ -49,19 +51,21 @@ class Examiner:
             self._whole()
         elif checkpoint.gguf_models(names):
             self._gguf()
-        else:
+        elif entry.weights or any(name.endswith(f"/{CONFIG}") for name in names):
             raise checkpoint.no_weights(names)
+        else:
+            raise UserError(NO_CONFIG)
         if not entry.weights and not self.source.to_download:
-            self._set(status=SHAPES_ONLY, folder="", files=[], notes=[], gguf=False, base=None)
+            self._set(status=SHAPES_ONLY, folder="", files=[], notes=[], gguf=False)
 
     def _whole(self) -> None:
         entry, shelf = self.entry, self.shelf
         if CONFIG not in shelf.names:
-            raise UserError(f"it has no {CONFIG}, so it is not a transformers model. Save one beside the weights.")
+            raise UserError(NO_CONFIG)
         outline = shapes_only(entry, self._get(shelf, CONFIG))
         self.source = replace(outline, status=MEASURED, folder=str(shelf.folder))
         if not entry.weights:
-            for name in [name for name in shelf.names if entry.trust_remote_code and name.endswith(".py")]:
+            for name in checkpoint.code_files(shelf.names) if entry.trust_remote_code else []:
                 self._get(shelf, name)
             return
         settings = self.source.settings

@@ -10,7 +10,7 @@ from typing import Any
 from innerproduct.base.errors import UserError
 from innerproduct.base.hashes import Hashes
 from innerproduct.config.entries import Entry, with_bases
-from innerproduct.sources import fit, model_config
+from innerproduct.sources import checkpoint, fit, model_config
 from innerproduct.sources.bases import NAME_IT, own_base
 from innerproduct.sources.examining import Examiner, blank_source, shapes_only
 from innerproduct.sources.fetching import fetch
@@ -171,7 +171,7 @@ class Resolver:
 
 
 def _get_code(commit: str, shelf: Shelf) -> str:
-    if not [shelf.get(name) for name in shelf.names if name.endswith(".py") and "/" not in name]:
+    if not [shelf.get(name) for name in checkpoint.code_files(shelf.names)]:
         raise UserError("the repo that its auto_map names has no Python files. Check config.json.")
     return commit
 
