@@ -17,7 +17,7 @@ TEXT_TAGS = {"token": 'bdi class="token"', "shape": 'code class="shape"', "quote
 EMBEDDED_CSV_BYTES = 4_000_000
 PIXELS_PER_POINT = 1.6
 LEGIBLE_PIXELS = 10  # a figure scrolls sideways before its text gets smaller than this
-CODE_PIECE = re.compile(r".{12,31}?[./\]]|.{1,32}", re.DOTALL)
+CODE_PIECE = re.compile(r".{12,31}?[./\]]|.{1,22}", re.DOTALL)
 
 
 class Writer:

@@ -56,7 +56,7 @@
   else if kind == "table" {
     let (head, ..rows) = node.children.map(row => row.children.map(cell => [#draw(cell.children)]))
     if node.title.len() > 0 { block(sticky: true, below: 0.5em, small(draw(node.title))) }
-    set text(font: sans, size: if head.len() > 6 { 6.8pt } else { 7.5pt })
+    set text(font: sans, size: if head.len() > 6 or rows.len() > 24 { 6.8pt } else { 7.5pt })
     block(breakable: rows.len() > 12, table(
       columns: head.len(),
       align: node.align.map(side => (left: left, right: right, center: center).at(side)),
@@ -103,7 +103,11 @@
     let tile((verdict, count)) = block(width: 100%, fill: wash, inset: 8pt, text(font: sans)[#text(15pt)[*#count*] #node.labels.at(verdict)])
     grid(columns: (1fr, 1fr, 1fr), gutter: 8pt, ..node.counts.pairs().map(tile))
   }
-  else if kind == "glossary" { terms(..node.terms.map(((term, meaning)) => terms.item(term, meaning))) }
+  else if kind == "glossary" {
+    set text(size: 8.5pt)
+    set par(leading: 0.45em)
+    terms(..node.terms.map(((term, meaning)) => terms.item(term, meaning)))
+  }
   else if kind == "evidence" {
     if node.sources.len() > 0 { block(small[Code: #node.sources.map(step => "steps/" + step + ".py").join(", ")]) }
   }
@@ -121,9 +125,10 @@
 #set page(numbering: "1")
 #{
   show outline.entry.where(level: 1): set text(weight: "bold")
-  set text(size: 9.5pt)
+  set text(size: 9pt)
   heading(outlined: false)[Contents]
-  columns(2, gutter: 1.2cm, outline(title: none, depth: 2))
+  set par(leading: 0.45em)
+  outline(title: none, depth: 2)
 }
 #pagebreak()
 
