@@ -1,5 +1,6 @@
 """Every step on every family, against plain transformers and closed forms."""
 
+import codecs
 import copy
 import math
 
@@ -79,7 +80,9 @@ def test_rows_of_the_table(case):
 
     cosines = torch.cosine_similarity(case.table[: len(case.tokenizer)], case.table[case.target][None])
     nearest = [case.tokenizer.decode([token]) for token in cosines.topk(6).indices[1:]]
-    assert measure("near", case.source)["words"][0]["nearest"] == nearest
+    shown = measure("near", case.source)["words"][0]["nearest"]
+    # Part of a character is shown as its bytes.
+    assert [codecs.escape_decode(one)[0].decode(errors="replace") if "\\x" in one else one for one in shown] == nearest
 
     def row(word):
         return case.table[case.tokenizer.encode(word, add_special_tokens=False)].mean(0)

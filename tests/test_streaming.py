@@ -137,7 +137,7 @@ def test_as_many_blocks_stay_as_fit():
 
     assert [staying(10**9 + fit.WORKING + blocks * 10**8) for blocks in (0, 6, 9, 10)] == [0, 1, 4, 10]
     assert staying(11 * 10**8) == 0
-    with pytest.raises(UserError, match=r"0\.10 for one block"):
+    with pytest.raises(UserError, match=r"at least 1\.45 GB"):
         staying(11 * 10**8 - 1)
 
 

@@ -14,7 +14,7 @@ from innerproduct.weights.naming import as_parameters
 from innerproduct.weights.opening import open_weights
 from tests.support import gguf_files, tiny
 from tests.support.direct import measure, source_of
-from tests.support.folders import edit_weights, refusal, save_adapter
+from tests.support.folders import edit_config, edit_weights, refusal, save_adapter
 
 
 @pytest.fixture
@@ -114,6 +114,16 @@ def test_stop_tokens_and_chat_templates_are_part_of_the_identity(folder, name):
     after = source_of(folder)
     assert after.identity != before.identity and after.former_identity == before.former_identity
     assert str(folder / name) in after.stamps
+
+
+def test_a_config_that_changes_while_the_weights_are_hashed_is_not_taken_for_the_old_one(folder, monkeypatch):
+    def hash_slowly(path):
+        if path.suffix == ".safetensors":
+            edit_config(folder, rms_norm_eps=0.1)
+        return "hash"
+
+    monkeypatch.setattr("innerproduct.base.hashes.file_sha256", hash_slowly)
+    assert "config.json changed while it was in use" in refusal(folder)
 
 
 def test_an_adapter_is_merged_into_its_own_base_or_the_one_named(folder, tmp_path):

@@ -126,7 +126,8 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
     if inner.is_absolute() or ".." in inner.parts:
         raise UserError(f"{place} names {str(inner)!r}. `subfolder` and `file` must lie inside the repo or the path.")
     fields["file"], inner = (inner.name, inner.parent) if fields.get("file") else (None, inner)
-    entry = Entry(**fields | {"subfolder": inner.as_posix() if inner.parts else None})
+    fields["subfolder"] = inner.as_posix() if inner.parts else None
+    entry = Entry(**fields)
     series = [
         replace(entry, name=f"{entry.name}@{revision}", revision=revision, series=entry.name)
         for revision in map(str.strip, revisions or _checkpoints(entry))

@@ -56,7 +56,7 @@ class Unread(Tensor):
     @staticmethod
     def __new__(cls: Any, cell: Cell, like: Tensor, device: torch.device) -> "Unread":
         layout = (like.shape, like.stride(), like.storage_offset())
-        self = Tensor._make_wrapper_subclass(cls, *layout, dtype=like.dtype, device=device)  # type: ignore[arg-type]
+        self = Tensor._make_wrapper_subclass(cls, *layout, dtype=like.dtype, device=device)
         self.cell = cell
         name_storage(self, cell.name)
         return self
@@ -90,7 +90,7 @@ class Unread(Tensor):
         args, kwargs = tree_map_only(Unread, Unread.values, (args, kwargs))
         return func(*args, **kwargs)
 
-    @property  # type: ignore[override]
+    @property
     def data(self) -> Tensor:
         return self.detach()
 
@@ -117,7 +117,7 @@ class Unread(Tensor):
     def data_ptr(self) -> int:
         raise RuntimeError(f"{self.cell.name} is read from disk when it is needed, so it has no address in memory.")
 
-    def __repr__(self, **_: Any) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
         return repr(self.values())
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from innerproduct.base.errors import UserError, listing
+from innerproduct.base.hashes import Stamp, stamp
 from innerproduct.config.entries import Entry
 from innerproduct.sources import adapter, checkpoint, fit, gguf, headers, model_config
 from innerproduct.sources.checkpoint import CONFIG
@@ -37,6 +38,7 @@ class Examiner:
         self.source = replace(blank_source(entry, MEASURED), folder=str(shelf.folder))
         self.small: dict[str, Path] = {}  # the files that were read besides the weights
         self.chat: dict[str, Path] = {}
+        self.looked_into: dict[str, Stamp] = {}  # each file as it was before settings were taken from it
 
     def examine(self) -> None:
         entry, names = self.entry, self.shelf.names
@@ -133,11 +135,14 @@ class Examiner:
             self.chat |= {prefix + name: one.get(name) for name in checkpoint.chat_files(one.names)}
 
     def _weights(self, files: list[str]) -> None:
-        self._set(files=files, to_download=[self.shelf.from_root(name) for name in self.shelf.lacking(files)])
+        lacking = self.shelf.lacking(files)
+        self._set(files=files, to_download=[self.shelf.from_root(name) for name in lacking])
+        self.looked_into |= {str(path): stamp(path) for path in self.source.paths if not lacking}
 
     def _get(self, shelf: Shelf, name: str) -> Path:
-        self.small[name] = shelf.get(name)
-        return self.small[name]
+        self.small[name] = path = shelf.get(name)
+        self.looked_into[str(path)] = stamp(path)
+        return path
 
     def _note(self, *notes: str) -> None:
         self._set(notes=[*self.source.notes, *notes])

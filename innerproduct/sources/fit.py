@@ -68,9 +68,9 @@ def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> 
         half = "" if "16" in dtype else "`dtype: bfloat16` to halve that, or "
         raise UserError(
             f"even read block by block it needs at least {(LIBRARIES + outside + largest) / 1e9:,.2f} GB of memory "
-            f"with dtype {dtype}: {largest / 1e9:,.2f} for one block, {outside / 1e9:,.2f} for the tables and "
-            f"{LIBRARIES / 1e9} for PyTorch. Beside the other processes, {max(LIBRARIES + room, 0) / 1e9:,.2f} GB is "
-            f"left for it. Free memory or raise `memory_gb`, or set {half}`weights: false` for shapes only."
+            f"with dtype {dtype}, for its tables, one block and PyTorch. Beside the other processes, "
+            f"{max(LIBRARIES + room, 0) / 1e9:,.2f} GB is left for it. Free memory or raise `memory_gb`, "
+            f"or set {half}`weights: false` for shapes only."
         )
     # With room to spare, since it only saves time: reading holds a tensor's stored form too, and a step may keep one.
     spare = room - outside - 2 * largest - 2 * WORKING

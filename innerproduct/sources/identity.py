@@ -6,7 +6,7 @@ from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import digest
-from innerproduct.base.hashes import Hashes, Stamp, stamp
+from innerproduct.base.hashes import Hashes, Stamp, check_unchanged, stamp
 from innerproduct.sources.examining import Examiner
 from innerproduct.sources.source import Source
 
@@ -19,6 +19,7 @@ def identify_folder(found: Examiner, hashes: Hashes | None) -> Source:
     weight_hashes = _hash(weights, hashes)
     main = digest(weight_hashes, _hash(found.small, hashes))
     further = _depends_on(source) | _hash(others, hashes)
+    check_unchanged(found.looked_into)
     return replace(
         source,
         identity=digest(main, further) if further else main,

@@ -145,8 +145,7 @@ class Resolver:
             if depth:
                 raise
             named, mend = entry.base or base.repo, "" if entry.base else f" {NAME_IT}"
-            error.args = (f"its base{f' {named!r}' if named else ''} cannot be used: {error}{mend}",)
-            raise
+            raise type(error)(f"its base{f' {named!r}' if named else ''} cannot be used: {error}{mend}") from None
 
     def _with_code(self, source: Source) -> Source:
         """Code from another repo is locked as weights are."""
