@@ -117,7 +117,7 @@ class Unread(Tensor):
     def data_ptr(self) -> int:
         raise RuntimeError(f"{self.cell.name} is read from disk when it is needed, so it has no address in memory.")
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, **_: Any) -> str:  # type: ignore[override]
         return repr(self.values())
 
 
