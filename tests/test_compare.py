@@ -10,7 +10,7 @@ import innerproduct
 from benchmarks.faults import Bench, is_named
 from benchmarks.plants import DOWN, FAULTS, HARMLESS, NORM, OUT, QUERY, TABLE, UP, Checkpoint, rounded
 from innerproduct.diff.comparison import Request, compare_sources
-from tests.support import gguf_files, tiny
+from tests.support import gguf_files, packing, tiny
 from tests.support.direct import INPUTS, source_of
 
 
@@ -86,9 +86,9 @@ def test_a_fault_is_named(bench, plant, family, cover, confirmed, words):
         ("Every block's neurons reordered", "mixtral", "4 bits", "quantised", "reordered in ways that cancel"),
         ("A norm folded in", "gpt2", "bfloat16", "rounding", "rescaled in ways that cancel"),
         ("Tokens added", "llama", "Bare", "changed", "1 new token; the table has 8 rows more"),
-        ("A LoRA merged", "llama", "Bare", "changed", "(q_proj) moved by 10%, at a rank of about 2"),
+        ("A LoRA merged", "llama", "Bare", "changed", "(q_proj) moved, typically by 10%, at a rank of about 2"),
         ("A LoRA merged", "llama", "4 bits", "changed", "no fault found"),
-        ("1% of noise", "llama", "Bare", "changed", "all 30 matrices moved by"),
+        ("1% of noise", "llama", "Bare", "changed", "all 30 matrices moved, typically by"),
         ("Weight decay", "gpt2", "Bare", "changed", "no fault found"),
     ],
 )
@@ -108,6 +108,31 @@ def test_several_faults_beside_a_rewrite_and_what_is_left_once_they_are_undone(b
 def test_half_a_rewrite_is_a_fault(llama, altered):
     found = compare(llama, altered(llama, *(changing(part, 1, lambda w: w.flip(0)) for part in (UP, "gate_proj"))))
     assert kinds(found) == [("reordered", True)] and len(found.faults[0].where) == 2
+
+
+def test_factors_that_do_not_cancel_are_a_fault_under_rounding(llama, altered):
+    found = compare(llama, altered(llama, changing("[qk]_proj", 1, lambda w: 1.2 * w), four_bits))
+    assert [fault.kind for fault in found.faults] == ["scaled"] and len(found.faults[0].where) == 2
+
+
+def test_another_pre_tokenizer_and_tokens_without_a_row(llama, altered):
+    def change(one):
+        tokenizer = one.files["tokenizer.json"]
+        tokenizer["pre_tokenizer"]["add_prefix_space"] = True
+        first, start = tokenizer["added_tokens"][0], len(tokenizer["model"]["vocab"])
+        tokenizer["added_tokens"] += [first | {"id": id_, "content": f"<{id_}>"} for id_ in range(start, 513)]
+
+    found = compare(llama, altered(llama, change))
+    assert [fault.where for fault in found.faults] == [["pre_tokenizer"], ["added_tokens"]]
+    assert found.effect.kl_mean == 0 and "KL does not show a tokenizer's fault" in found.sentence
+
+
+def test_packed_weights_are_quantised_and_faulty_without_a_scale(tmp_path):
+    original, packed = tiny.save(tmp_path / "plain", tiny.module(**packing.SIZES)), tmp_path / "packed"
+    packing.by_compressed_tensors(packed, {"W8A8": ["Linear"]})
+    assert compare(original, packed).verdict == "quantised"
+    packing.edit(packed, lambda tensors: tensors.pop("model.layers.0.mlp.up_proj.weight_scale"))
+    assert kinds(compare(original, packed)) == [("missing", None)]
 
 
 def test_a_fault_is_not_confirmed_where_more_is_wrong(llama, altered):

@@ -9,6 +9,7 @@ from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.subjects import counted, in_words, said_of, short_names
 from innerproduct.diff.tokenizing import Tokenizers
 from innerproduct.results.comparison import CHANGED, IDENTICAL, QUANTISED, ROUNDING, VERDICTS
+from innerproduct.sources.fit import context_length
 from innerproduct.weights.summary import summarise
 
 
@@ -45,6 +46,16 @@ def find_causes(diagnosis: Diagnosis, vocabulary: Tokenizers, detail: dict[str, 
         causes.append((CHANGED, said_of([one.name for one in _at(diagnosis, CHANGED)], every, "has other values")))
     level = max((level for level, _ in causes), key=VERDICTS.index, default=IDENTICAL)
     return level, [words for _, words in causes]
+
+
+def asides(pairing: Pairing, vocabulary: Tokenizers) -> str:
+    """Differences that are no fault here, and that a user would still want to hear of."""
+    ours, theirs = (context_length(side.skeleton.config.to_dict()) for side in pairing.parameters)
+    others = [name for fault in vocabulary.unless_trained for name in fault.where]
+    others += ["chat_template"] if vocabulary.chat else []
+    said = [f"It also differs in {in_words(list(dict.fromkeys(others)))}."] if others else []
+    said += [f"Its context is {theirs:,} tokens, not {ours:,}."] if ours and theirs and ours != theirs else []
+    return " ".join(said)
 
 
 def _at(diagnosis: Diagnosis, level: str) -> list[Any]:

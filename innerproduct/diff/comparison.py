@@ -1,6 +1,7 @@
 """Set a checkpoint against a reference: run each, go through the tensors, try each guess, and decide."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,14 +15,18 @@ from innerproduct.diff.running import Runs
 from innerproduct.diff.settings import differences
 from innerproduct.diff.survey import Survey
 from innerproduct.diff.trials import Request
+from innerproduct.diff.wording import effect_in_words, faults_in_words
 from innerproduct.probe.tokens import Tokens
-from innerproduct.results.comparison import CHANGED, Comparison
+from innerproduct.results.comparison import CHANGED, FAULTY, Comparison, Fault
 from innerproduct.sources.source import MEASURED, Source
+from innerproduct.weights.opening import open_weights
 from innerproduct.weights.summary import summarise
 
 __all__ = ["Request", "compare_sources"]
 
 TEXT_CHARACTERS = 1_000_000
+# Why packed weights do not open, where a matrix has lost its scales or zero points.
+LACKS_A_PART = re.compile(r"(\S+)\.\w+ has no (\S+) beside it")
 
 
 def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
@@ -32,7 +37,16 @@ def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
         reason = "not both have weights here"
         sentence = f"Not checked, and so counted as changed: {reason}."
         return Comparison(CHANGED, sentence, evidence={"unchecked": reason, **_numbers_only(a, b, reason)})
-    pairing = Pairing(a, b)
+    opened = open_weights(a)
+    try:
+        pairing = Pairing((a, b), (opened, open_weights(b)))
+    except UserError as error:
+        if not (cause := error.__context__) or not (lacking := LACKS_A_PART.fullmatch(str(cause))):
+            raise
+        fault = Fault("missing", [f"{lacking[1]}.weight", lacking[2]], None, f"{lacking[2]} is missing")
+        reason = "it cannot be run as it is"
+        sentence = f"{faults_in_words([fault])} {effect_in_words(None, reason)} Nothing else was checked."
+        return Comparison(FAULTY, sentence, [fault], evidence={"unchecked": reason, **_numbers_only(a, b, reason)})
     runs = Runs(pairing, text, request)
     trials, found, windows, vocabulary = runs.trials, runs.found, runs.trials.windows, runs.vocabulary
     tokens = Tokens(runs.tokenizers[0], runs.first["rows"], None)

@@ -7,7 +7,7 @@ from typing import Any
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.diff import wording
-from innerproduct.diff.causes import find_causes, stored_as
+from innerproduct.diff.causes import asides, find_causes, stored_as
 from innerproduct.diff.costs import find_costs
 from innerproduct.diff.effect import Divergence
 from innerproduct.diff.faults import Diagnosis
@@ -65,13 +65,16 @@ def decide(case: Case) -> Comparison:
     measured = wording.effect_in_words(effect, why_not)
     if faults:
         faults.sort(key=lambda fault: (KINDS.index(fault.kind), -len(fault.where)))
-        sentence = " ".join(filter(None, [wording.faults_in_words(faults), measured, mend]))
+        unseen = effect and any(fault.kind == "tokenizer" for fault in faults)
+        aside = "Both read the reference's ids, so KL does not show a tokenizer's fault." if unseen else ""
+        sentence = " ".join(filter(None, [wording.faults_in_words(faults), measured, mend, aside]))
         return Comparison(FAULTY, sentence, faults, effect, evidence)
     evidence["unchecked"] = unchecked = unchecked or _why_not_clean(case, level)
     if unchecked:
         sentence = f"Changed, and not checked for faults: {unchecked}. {measured}"
         return Comparison(CHANGED, sentence, [], effect, evidence)
-    return Comparison(level, f"{wording.sound_in_words(level, causes, effect)} {measured}", [], effect, evidence)
+    words = [wording.sound_in_words(level, causes, effect), measured, asides(case.pairing, case.vocabulary)]
+    return Comparison(level, " ".join(filter(None, words)), [], effect, evidence)
 
 
 def _why_unchecked(case: Case) -> str | None:
@@ -110,13 +113,14 @@ def _tried(case: Case, diagnosis: Diagnosis, faults: list[Fault], level: str) ->
     """With the config's faults added, and each confirmed or not; the KL once all are undone; and that in words."""
     pairing, survey, mended = case.pairing, diagnosis.survey, diagnosis.mended()
     configs = Configs(pairing, resized=any(one.new_rows for one in survey.matches.values()))
-    own_names = pairing.opened[1] if pairing.refused else None
+    own_names = pairing.opened[1] if pairing.fused_otherwise else None
     keys = configs.at_fault(mended, case.trials, level == CHANGED, own_names)
     missing = [name for fault in faults if fault.kind == "missing" for name in fault.where]
-    faults = faults + [
-        _config_fault(configs, key) for key in keys if not (missing and configs.follows_from(key, missing, survey))
-    ]
-    sources = [] if pairing.refused or "model_type" in keys else [configs.restored(keys)]
+    # Another family is no further fault where all it does is ignore a setting.
+    implied = {"model_type"} if any(configs.second_ignores(key) for key in keys if key != "model_type") else set()
+    implied |= {key for key in keys if missing and configs.follows_from(key, missing, survey)}
+    faults = faults + [_config_fault(configs, key) for key in keys if key not in implied]
+    sources = [] if pairing.fused_otherwise or "model_type" in keys else [configs.restored(keys)]
     for source in [*sources, configs.as_reference()] if faults else []:
         with suppress(*UNFIT):
             after = case.trials.against_reference(case.trials.reading(source, mended)).mean

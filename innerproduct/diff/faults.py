@@ -161,7 +161,7 @@ def _has(found: Match, weight: Weight) -> bool:
 def _near_in_value(members: list[tuple[float, str]]) -> list[list[tuple[float, str]]]:
     groups: list[list[tuple[float, str]]] = []
     for member in sorted(members):
-        if not groups or member[0] - groups[-1][0][0] > 0.1 * abs(member[0]):
+        if not groups or member[0] - groups[-1][-1][0] > 0.1 * abs(member[0]):
             groups.append([])
         groups[-1].append(member)
     return groups

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +17,6 @@ from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.remainder import remainder
 from innerproduct.diff.views import Entry
 from innerproduct.results.comparison import CHANGED, IDENTICAL, ROUNDING
-from innerproduct.weights.protocol import Weights
 from innerproduct.weights.summary import holder_of
 
 
@@ -71,8 +71,8 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
         moved = 0.0 if torch.equal(a.float(), b.float()) else gap(flat(a), flat(b))
         return replace(found, level=ROUNDING if moved else IDENTICAL, moved=moved, left=moved)
 
-    base, adapter_first = _base(pairing, name)
-    pair = Pair(flat(a), flat(b), in_use if of_tokens else None, order, base, adapter_first, folded)
+    merged_at, adapter_first = _adapter(pairing, name)
+    pair = Pair(flat(a), flat(b), in_use if of_tokens else None, order, merged_at, adapter_first, folded)
     guesses, rest = explain(pair) if a.numel() and b.numel() else ([], pair)
     if a.shape != b.shape and not guesses:
         if pairing.fits_own_config(holder):
@@ -83,10 +83,10 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
         if not found.matrix:
             found.step, found.likeness = pair.moved / math.sqrt(a.numel()), correlation(pair.a, pair.b)
     stored = pairing.a.tensors[name], pairing.b.tensors[holder]
-    level = remainder(rest, stored, worked_on=bool(guesses) or base is not None)
+    level = remainder(rest, stored, worked_on=bool(guesses) or merged_at is not None)
     if pair.same_shape:
         doubtful = any(guess.weight is not Weight.FAULT for guess in guesses)
-        found.bare = remainder(pair, stored, base is not None) if doubtful else CHANGED, pair.gap
+        found.bare = remainder(pair, stored, merged_at is not None) if doubtful else CHANGED, pair.gap
     return replace(found, level=level, guesses=guesses, left=rest.gap)
 
 
@@ -134,15 +134,15 @@ def _states(pairing: Pairing, found: Match) -> tuple[list[Tensor], Tensor]:
     return states, b
 
 
-def _base(pairing: Pairing, name: str) -> tuple[Callable[[], Tensor] | None, bool]:
-    """Where either side is an adapter that updates this tensor: how to read its base, and whether that side is a."""
-    parameter = pairing.parameter.get(tensor_of(name))
+def _adapter(pairing: Pairing, name: str) -> tuple[Callable[[float], Tensor] | None, bool]:
+    """Where either side is an adapter that updates this tensor: how to merge it, and whether that side is a."""
+    parameter = pairing.parameter[tensor_of(name)]
     for side, opened in enumerate(pairing.opened):
         adapter = holder_of("updated", opened)
         if adapter and parameter in adapter.updated and tensor_of(name) == name:
-            return partial(_read_flat, adapter.base, parameter), side == 0
+            return partial(_merged_at, adapter, parameter), side == 0
     return None, False
 
 
-def _read_flat(weights: Weights, name: str) -> Tensor:
-    return flat(weights.read(name))
+def _merged_at(adapter: Any, name: str, scale: float) -> Tensor:
+    return flat(adapter.rescaled(scale).read(name))

@@ -10,8 +10,8 @@ from innerproduct.diff.names import expert_of, natural_order, tensor_of
 from innerproduct.diff.views import Entry, View, entries_of, joined, part_of_entry, remembering, unstacked
 from innerproduct.sources.source import Source
 from innerproduct.weights.naming import Parameters, as_parameters
-from innerproduct.weights.opening import open_weights
 from innerproduct.weights.plain import align
+from innerproduct.weights.protocol import Weights
 
 # Old checkpoints store masks and tables that are no weights. transformers makes them afresh, and does not save them.
 OLD_BUFFER = re.compile(r"(rotary_emb\.inv_freq|position_ids|\.(attn|attention)\.(masked_)?bias)$")
@@ -22,10 +22,9 @@ FUSED = ("qkv", "gu")
 class Pairing:
     """`stored` is what each side's files hold. `whole` is what each model runs on, and `a` and `b` are its pieces."""
 
-    def __init__(self, first: Source, second: Source) -> None:
-        self.sources = first, second
-        self.opened = open_weights(first), open_weights(second)
-        self.parameters = own, theirs = as_parameters(self.opened[0], first), as_parameters(self.opened[1], second)
+    def __init__(self, sources: tuple[Source, Source], opened: tuple[Weights, Weights]) -> None:
+        self.sources, self.opened = sources, opened
+        self.parameters = own, theirs = as_parameters(opened[0], sources[0]), as_parameters(opened[1], sources[1])
         names = align(list(own.stored.tensors), list(theirs.stored.tensors))
         a = entries_of(own.stored)
         b = {names[name]: entry for name, entry in entries_of(theirs.stored).items()}
@@ -33,7 +32,7 @@ class Pairing:
         self.parameter |= {part: name for name, parts in own.unjoined.items() for part in parts}
         self._their_parameter = {names[origin]: name for name in theirs.tensors for origin in theirs.origins(name)}
         self._as_the_modules_do(a, b, names)
-        self.refused = self._fuse_alike(a, b)
+        self.fused_otherwise = self._fuse_alike(a, b)
         self.stored = View(a), View(b)
 
         unused = {names[name] for name in theirs.unused}

@@ -24,11 +24,14 @@ def by_position(found: Divergence, windows: Windows) -> list[dict[str, Any]]:
 
 
 def disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[dict[str, Any]]:
+    """Not where only a piece of a character came, which no reader could follow."""
     places = [(window, place) for window in windows for place in range(1, len(window))]
-    rows = []
-    for at in found.kl.nan_to_num(0, 0).argsort(descending=True, stable=True)[:SHOWN].tolist():
-        if found.kl[at] > 1e-6:
-            window, place = places[at]
+    rows: list[dict[str, Any]] = []
+    for at in found.kl.argsort(descending=True, stable=True).tolist():
+        if len(rows) == SHOWN or found.kl[at] < 1e-6:
+            break
+        window, place = places[at]
+        if "\ufffd" not in tokens.tokenizer.decode(window[place : place + 1]):
             row = {"after": tokens.text(*window[max(place - CONTEXT, 0) : place]), "next": tokens.text(window[place])}
             for side, letter in enumerate("ab"):
                 row[f"top_{letter}"] = tokens.text(int(found.top[side, at]))

@@ -4,6 +4,7 @@ No architecture is known here. The reference is rewritten as the guesses say, an
 input that it had before. Where its output is the same too, the guesses within it cancel.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -25,7 +26,7 @@ from innerproduct.probe.model import Model
 from innerproduct.results.comparison import CHANGED
 
 PROBE_TOKENS = 96
-FLOAT32_GAP = 3e-4
+FLOAT32_GAP, CAST_GAP = 3e-4, 0.008
 # A gap in the scores is far smaller than the gap in one block that causes it.
 MOST_IN_SCORES = 0.005
 
@@ -50,11 +51,11 @@ def find_rewrites(survey: Survey, trials: Trials) -> set[str]:
     kept = {
         one.name
         for scope, matches in scopes.items()
-        if _within(before[scope], after.get(scope), _allowed(matches))
+        if _within(before[scope], after.get(scope), _allowed(matches, survey))
         for one in matches
     }
     # A rewrite of the stream itself changes every block's output, and shows only in the scores.
-    allowed = min(_allowed([survey.matches[name] for name in rewritten]), MOST_IN_SCORES)
+    allowed = min(_allowed([survey.matches[name] for name in rewritten], survey), MOST_IN_SCORES)
     return set(rewritten) if outside and _within(before[LOGITS], scores, allowed) else kept
 
 
@@ -75,7 +76,7 @@ def _candidates(survey: Survey) -> dict[str, Entry]:
             other = survey.matches[held]
             found[name] = expected(pairing, other) if other.holder == name else pairing.a.entries[held]
     # What is folded into a matrix comes out of a vector, which may then hold anything.
-    scaled = {block_of(name) for name in found if _noise(survey.matches[name]) is not None}
+    scaled = {block_of(name) for name in found if _is_fitted(survey.matches[name])}
     for one in in_place:
         if not one.matrix and block_of(one.name) in scaled and (one.guesses or one.level == CHANGED):
             found[one.name] = pairing.b.entries[one.holder or ""]
@@ -90,8 +91,12 @@ def _candidates(survey: Survey) -> dict[str, Entry]:
 def _may_cancel(name: str, block: dict[int | None, list[str]], survey: Survey) -> bool:
     """One change cannot cancel itself. An expert may go unused on the text, so it must look whole by itself."""
     own = block[expert_of(name)]
+    guesses = [guess for other in own for guess in survey.matches[other].guesses]
+    factors = [guess.value for guess in guesses if guess.kind == "scaled" and guess.value]
+    one_way = len({abs(factor) > 1 for factor in factors}) == 1 and min(factors) > 0
+    if one_way and len(block) == 1 and len(factors) == len(guesses) == len(own):
+        return False  # factors that all point one way
     if expert_of(name) is not None and name not in survey.holds:
-        guesses = [guess for other in own for guess in survey.matches[other].guesses]
         axes = {guess.axis for guess in guesses if guess.order is not None}
         if len(axes) == 1 or any(guess.kind == "replaced" for guess in guesses):
             return False
@@ -102,14 +107,26 @@ def _moves_tokens(guess: Guess) -> bool:
     return (guess.order is not None and guess.axis == 0) or guess.undo is None or "rows scaled" in guess.how
 
 
-def _noise(found: Match) -> float | None:
-    """How inexact a matrix's guess is, where it was fitted. An order is exact."""
-    fitted = found.matrix and any(guess.kind != "reordered" for guess in found.guesses)
-    return found.left if fitted else None
+def _is_fitted(found: Match) -> bool:
+    """An order is exact, and a factor is not."""
+    return found.matrix and any(guess.kind != "reordered" for guess in found.guesses)
 
 
-def _allowed(matches: list[Match]) -> float:
-    return max([FLOAT32_GAP, *(1.5 * (_noise(one) or 0) for one in matches)])
+def _allowed(matches: list[Match], survey: Survey) -> float:
+    """How far apart the outputs may be, given how well the guesses could be fitted."""
+    allowed = [FLOAT32_GAP]
+    for one in matches:  # faint rows can drown in the rounding, and then stay unmatched
+        orders = [guess.order for guess in one.guesses if guess.order is not None]
+        allowed += [one.left / 2 for order in orders if len(order.unique()) < len(order)]
+    for one in filter(_is_fitted, matches):
+        if one.guesses[-1].undo is None:  # the other's own values were put in, with their rounding
+            allowed.append(CAST_GAP if len(matches) > 2 else 0)
+        elif one.guesses[-1].value:  # one factor, fitted to all its values
+            values = math.prod(survey.pairing.a.tensors[one.name].shape)
+            allowed.append(min(1.5 * one.left, CAST_GAP) + 6 * one.left / math.sqrt(values) + 2 * one.left**2)
+        else:
+            allowed.append(1.5 * one.left)
+    return max(allowed)
 
 
 def _within(before: Tensor, after: Tensor | None, allowed: float) -> bool:

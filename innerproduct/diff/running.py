@@ -52,7 +52,8 @@ class Runs:
 
     def _set_beside(self, tokenizer: Any) -> None:
         self.tokenizers[1:] = [tokenizer]
-        self.vocabulary = compare_tokenizers(self.tokenizers[0], tokenizer, self._pairing.sources, self._text)
+        rows = len(self._pairing.parameters[1].skeleton.get_input_embeddings().weight)
+        self.vocabulary = compare_tokenizers(self.tokenizers[0], tokenizer, self._pairing.sources, self._text, rows)
 
     def _observe(self, model: Model) -> tuple[Record, Reading]:
         if (largest := max(map(max, self._windows))) >= len(model.table):

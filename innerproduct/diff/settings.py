@@ -131,6 +131,9 @@ class Configs:
                 found.append(key)
         return found or self.differing  # none alone, but all together
 
+    def second_ignores(self, key: str) -> bool:
+        return key.rpartition(".")[2] not in self._read[1]
+
     def follows_from(self, key: str, missing: list[str], survey: Survey) -> bool:
         """Does this setting only say that those tensors are gone?"""
         value, blocks = self._a.get(key), len(survey.order) + len(survey.removed_blocks)

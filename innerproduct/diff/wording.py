@@ -61,12 +61,13 @@ def movements_in_words(rows: list[dict[str, Any]], short: dict[str, str], matric
     moved = [row for row in rows if row["matrix"]]
     if not moved:
         return f"only vectors moved, most of all {short[rows[0]['part']]}, by {share(rows[0]['relative'])}"
-    count, ends = sum(row["changed"] for row in moved), (moved[-1], moved[0])
-    sizes = " to ".join(dict.fromkeys(share(row["relative"]) for row in ends))
-    if count == matrices:
-        which, most = f"all {count:,} matrices", f", most of all {short[moved[0]['part']]}"
-    else:
-        which, most = f"{count:,} of {matrices:,} matrices ({in_words([short[row['part']] for row in moved])})", ""
+    count, most = sum(row["changed"] for row in moved), max(moved, key=lambda row: row["largest"])
+    which = f"all {count:,} matrices"
+    if count < matrices:
+        which = f"{count:,} of {matrices:,} matrices ({in_words([short[row['part']] for row in moved])})"
+    sizes = " to ".join(dict.fromkeys(share(row["relative"]) for row in (moved[-1], moved[0])))
     ranks = [row["rank"] for row in moved if row["rank"]]
-    low = f", at a rank of about {max(ranks)}, as by a merged LoRA" if 2 * len(ranks) > len(moved) else most
-    return f"{which} moved by {sizes}{low}"
+    low = f", at a rank of about {max(ranks)}, as by a merged LoRA" if 2 * len(ranks) > len(moved) else ""
+    stands_out = most["largest"] > 1.5 * moved[0]["relative"]
+    largest = f", and one {short[most['part']]} by {share(most['largest'])}" if stands_out else ""
+    return f"{which} moved{', typically' if count > 1 else ''} by {sizes}{largest}{low}"

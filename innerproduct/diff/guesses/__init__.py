@@ -27,13 +27,16 @@ MOST_STEPS = 3
 def explain(pair: Pair) -> tuple[list[Guess], Pair]:
     """The steps that lead from a to b, and what they make of a, set beside b."""
     steps: list[Guess] = []
+    if pair.same_shape and (guess := next(losses.constant(pair), None)):
+        return [guess], replace(pair, a=pair.b)
     while len(steps) < MOST_STEPS and not pair.settled and (best := _best(pair)):
         steps.append(best[0])
         if (pair := best[1]).within_a_cast:
             return steps, pair
     for resort in LAST_RESORTS:
         if pair.same_shape and not pair.settled and (guess := next(resort(pair), None)):
-            return [*steps, guess], replace(pair, a=guess.apply(pair.a, pair.b))
+            made = guess.apply(pair.a, pair.b)
+            return [guess] if made is pair.b and not guess.undo else [*steps, guess], replace(pair, a=made)
     return steps, pair
 
 
@@ -42,7 +45,7 @@ def _best(pair: Pair) -> tuple[Guess, Pair] | None:
     zeroed = pair.same_shape and next(losses.zeroed(pair), None)
     for guesser in GUESSES:
         for guess in guesser(pair):
-            after = replace(pair, a=guess.apply(pair.a, pair.b), base=None)
+            after = replace(pair, a=guess.apply(pair.a, pair.b), merged_at=None)
             if (left := after.gap) < CLEARLY_LESS * least:
                 best, least = (guess, after), left
                 if after.settled and not zeroed:

@@ -47,7 +47,7 @@ class Pair:
     b: Tensor
     counted: Tensor | None = None  # of a table of tokens, the rows that a token uses
     order: Tensor | None = None  # of a bias, how its matrix's rows moved
-    base: Callable[[], Tensor] | None = None  # where one of the two is an adapter: reads what it was added to
+    merged_at: Callable[[float], Tensor] | None = None  # where one is an adapter: its merge at this times its scale
     adapter_first: bool = False
     folded: bool = False  # quantised, in a block whose vectors changed: scales may have been moved about
 

@@ -1,6 +1,5 @@
 """Values that are gone. Nothing undoes these."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import torch
@@ -11,15 +10,26 @@ from innerproduct.diff.guesses.guess import FAR, Guess, Pair, correlation
 UNRELATED = 0.35
 
 
+def constant(pair: Pair) -> Iterator[Guess]:
+    """As a fresh norm or bias is. Asked first, since an offset or a factor would half explain it."""
+    a, b = pair.a, pair.b
+    if (b.ndim == 1 or pair.gap > FAR) and (value := float(b.min())) == b.max():
+        if not value:
+            yield Guess("zeroed", "is all zeros", lambda _, b: b, None)
+        elif a.numel() >= 4 and a.min() < a.max():
+            yield Guess("replaced", "is {} throughout", lambda _, b: b, None, value)
+
+
 def zeroed(pair: Pair) -> Iterator[Guess]:
-    if pair.gap == math.inf and not pair.b.any():
-        yield Guess("zeroed", "is all zeros", lambda _, b: b, None)
-    elif pair.matrices:
+    if pair.matrices:
         for axis, what in enumerate(("rows", "columns")):
             if not (pair.sums[axis].bb < pair.sums[axis].aa / 100).any():
                 continue
             lost = (pair.b.amax(1 - axis) == 0) & (pair.b.amin(1 - axis) == 0)
-            if lost.any():
+            # Pruning, or a very coarse grid, leaves so many zeros that a whole line of them is no surprise.
+            kept = pair.b.movedim(axis, 0)[~lost]
+            by_chance = len(lost) * float((kept == 0).float().mean()) ** (kept.shape[1] / 4)
+            if lost.any() and by_chance < 0.1:
                 sizes = pair.a.norm(dim=1 - axis)
                 # Quantising may round a faint row to nothing.
                 felt = lost & (sizes > sizes.median() / 2)
@@ -32,9 +42,7 @@ def zeroed(pair: Pair) -> Iterator[Guess]:
 def replaced(pair: Pair) -> Iterator[Guess]:
     """A vector that merely looks unrelated is judged later, beside its peers: training can redraw a small one."""
     a, b = pair.a, pair.b
-    if a.numel() >= 4 and (a.ndim == 1 or pair.gap > FAR) and b.min() == b.max() and a.min() < a.max():
-        yield Guess("replaced", "is {} throughout", lambda _, b: b, None, float(b.flatten()[0]))
-    elif pair.matrices and pair.gap > FAR and correlation(a, b) < UNRELATED:
+    if pair.matrices and pair.gap > FAR and correlation(a, b) < UNRELATED:
         yield unrelated()
     elif pair.matrices:
         for axis, what in enumerate(("rows", "columns")):

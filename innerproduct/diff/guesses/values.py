@@ -19,9 +19,12 @@ def offset(pair: Pair) -> Iterator[Guess]:
     if pair.a.ndim == 1 and pair.a.min() == pair.a.max() != 0 and abs(abs(amount) - 1) > 0.05:
         return  # of equal values, an offset is also a factor, and only an offset of 1 is the likelier
     moved = pair.moved / math.sqrt(pair.a.numel())
-    if amount**2 > 0.9 * moved**2:
+    # A quantiser's zero points, if off by one, move each group by its own step. Training never shifts a matrix so.
+    shifted = pair.matrices and pair.a.numel() >= 256 and amount**2 > 0.6 * moved**2
+    if shifted or amount**2 > 0.9 * moved**2:
         # An optimiser's steps can move every gain by the same small amount.
-        weight = Weight.FAULT if abs(amount) > 0.25 and amount**2 > 0.96 * moved**2 else Weight.FAINT
+        clear = shifted or (abs(amount) > 0.25 and amount**2 > 0.96 * moved**2)
+        weight = Weight.FAULT if clear else Weight.FAINT
         how = f"is {{}} too {'high' if amount > 0 else 'low'}"
         yield Guess("offset", how, lambda a, _: a + amount, lambda _, b: b - amount, abs(amount), weight)
 
