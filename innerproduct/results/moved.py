@@ -1,6 +1,7 @@
 """Which of the report's numbers differ between two models, largest move first."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,13 +17,15 @@ NOT_FINDINGS = {
     *("snippets", "map", "ahead", "tied_with", "angles", "near_limit", "rival_place"),
 }
 # These steps' results are set side by side in sections of their own, or say only how the weights are stored.
-ELSEWHERE = ("split", "cases", "lens", "attention", "storage")
+ELSEWHERE = ("split", "cases", "lens", "attention", "storage", "whole_word")
+# Worked out from numbers that are listed already.
+RESTATED = re.compile(r"(pairs|nicknames)\..*(place|margin|clearly_holding)|context\.\w*separation\..*")
 KEPT = 100
 
 
 def moved_numbers(a: Numbers, b: Numbers) -> Numbers:
     first, second = (dict(_findings({key: one[key] for key in one if key not in ELSEWHERE}, "")) for one in (a, b))
-    shared = [name for name in first if name in second]
+    shared = [name for name in first if name in second and not RESTATED.fullmatch(name)]
     moved: list[Numbers] = [
         {"number": name, "a": first[name], "b": second[name], "relative": _relative(first[name], second[name])}
         for name in shared
