@@ -62,6 +62,4 @@ def project(built, tmp_path):
 
 @pytest.fixture
 def brief(project):
-    """With a report of one line, which saves seconds in each run of a test that does not read it."""
-    project.write("templates/report.md", "# {{ report.title }}\n")
-    return project
+    return project.without_presentation()

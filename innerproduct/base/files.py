@@ -98,8 +98,8 @@ def files_under(folder: Path) -> dict[str, Path]:
             if not name.startswith(".") and name != "__pycache__" and not _leads_back(here / name)
         ]
         prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
-        found |= {prefix + name: here / name for name in names if not name.startswith(".") and (here / name).is_file()}
-    return dict(sorted(found.items()))
+        found |= {prefix + name: here / name for name in names if not name.startswith(".")}
+    return {name: file for name, file in sorted(found.items()) if file.is_file()}
 
 
 def _leads_back(folder: Path) -> bool:

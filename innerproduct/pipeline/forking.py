@@ -15,34 +15,45 @@ from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any, NoReturn
 
+import psutil
+
+from innerproduct.pipeline.working import work
+
 # Ctrl-C reaches the whole process group, and it is for the main process to act on.
 START = (
     "import signal, sys; signal.signal(signal.SIGINT, lambda *_: None); sys.path[:] = {path!r};"
-    "from innerproduct.pipeline.forking import serve; serve({descriptor}, {preload!r})"
+    "from innerproduct.pipeline.forking import serve; serve({descriptor})"
 )
 # Workers share the cores, so an idle thread of one must not spin while another has work.
 ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
 
 
 class ForkServer:
-    def __init__(self, preload: list[str]) -> None:
+    def __init__(self) -> None:
         self._control, theirs = Pipe()
-        code = START.format(path=list(map(str, sys.path)), descriptor=theirs.fileno(), preload=preload)
+        code = START.format(path=list(map(str, sys.path)), descriptor=theirs.fileno())
         command = [sys.executable, "-P", "-c", code]
         self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env={**ENVIRONMENT, **os.environ})
         theirs.close()
         self._asking = threading.Lock()
+        self._has_forked = False
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def preload(self, modules: list[str]) -> None:
+        """Returns at once. Workers that are asked for later have these modules."""
+        with self._asking, suppress(OSError):
+            self._control.send(modules)
 
     def fork(self) -> tuple[int, Connection]:
         ours, theirs = Pipe()
         with self._asking, theirs:
             self._control.send(None)
             send_handle(self._control, theirs.fileno(), self._process.pid)
-            return self._control.recv(), ours
+            worker, self._has_forked = self._control.recv(), True
+            return worker, ours
 
     def end(self, worker: int) -> int | None:
         """Its exit status, which is minus the signal if one ended it. Its memory is free by then."""
@@ -52,33 +63,41 @@ class ForkServer:
         return None
 
     def stop(self) -> None:
-        self._process.terminate()
+        """In the middle of an import it could be slow to hear a gentler signal, but then it has no workers."""
+        if self._has_forked:
+            self._process.terminate()
+        else:
+            self._process.kill()
         self._process.wait()
 
 
-def serve(descriptor: int, preload: list[str]) -> NoReturn:
-    # torch and transformers bring a million objects that live to the end. Sweeping them costs seconds.
-    gc.disable()
-    for module in ["psutil", "innerproduct.pipeline.working", *preload]:
-        with suppress(Exception):  # the job that needs it will say what is wrong
-            importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
+def serve(descriptor: int) -> NoReturn:
     signal.signal(signal.SIGTERM, _end_all)
     control = Connection(descriptor)
     with suppress(EOFError, OSError):  # the main process is gone
         while True:
-            if (worker := control.recv()) is None:
-                control.send(_fork(control, Connection(recv_handle(control))))
-            else:
-                _kill(worker)
-                control.send(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
+            match control.recv():
+                case None:
+                    control.send(_fork(control, Connection(recv_handle(control))))
+                case int(worker):
+                    _kill(worker)
+                    control.send(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
+                case modules:
+                    _import(modules)
     _end_all()
 
 
-def _fork(control: Connection, connection: Connection) -> int:
-    from innerproduct.pipeline.working import work
+def _import(modules: list[str]) -> None:
+    # torch and transformers bring a million objects that live to the end. Sweeping them costs seconds.
+    gc.disable()
+    for module in modules:
+        with suppress(Exception):  # the job that needs it will say what is wrong
+            importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
+
+def _fork(control: Connection, connection: Connection) -> int:
     with connection:
         if worker := os.fork():
             return worker
@@ -92,8 +111,6 @@ def _fork(control: Connection, connection: Connection) -> int:
 
 def _kill(worker: int) -> None:
     """With any process that a step has started."""
-    import psutil
-
     with suppress(psutil.Error):
         process = psutil.Process(worker)
         for one in [*process.children(recursive=True), process]:
@@ -102,8 +119,6 @@ def _kill(worker: int) -> None:
 
 
 def _end_all(*_: Any) -> NoReturn:
-    import psutil
-
     for worker in psutil.Process().children():
         _kill(worker.pid)
     with suppress(ChildProcessError):

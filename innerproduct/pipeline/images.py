@@ -1,18 +1,21 @@
 """Run a plot, and save each of its figures as SVG and PNG."""
 
+import functools
 import io
 import re
 import warnings
 from typing import Any
 
 import matplotlib.backends.backend_svg
+import typst
 from matplotlib.figure import Figure
 
+from innerproduct.base.fonts import shipped_folder
 from innerproduct.config.steps import import_step
 from innerproduct.plotting import STYLE
 from innerproduct.results.outcome import Outcome, file_name
 
-PNG_DPI = 160
+PAGE = b'#set page(width: auto, height: auto, margin: 0pt)\n#image(bytes(sys.inputs.svg), format: "svg")'
 
 
 def draw(name: str, function: str, results: dict[str, Any]) -> Outcome:
@@ -22,20 +25,21 @@ def draw(name: str, function: str, results: dict[str, Any]) -> Outcome:
         # Text stays text in the SVG, so whoever shows it supplies the glyphs.
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         figures = getattr(import_step(f"plots.{name}"), function)(results)
-        files = {}
-        for key, figure in figures.items():
-            files[file_name(key, "png")] = _png(figure)
-            figure.set_layout_engine("none")  # laying it out takes half of the time, and once is enough
-            files[file_name(key, "svg")] = _svg(figure).encode()
-        return Outcome(files=files)
+        drawn = {key: _svg(figure) for key, figure in figures.items()}
+    files = {file_name(key, "svg"): svg.encode() for key, svg in drawn.items()}
+    return Outcome(files=files | {file_name(key, "png"): _png(svg) for key, svg in drawn.items()})
 
 
-def _png(figure: Figure) -> bytes:
-    """On white, since it is for pasting where the background is not known."""
-    stream = io.BytesIO()
-    options = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}}
-    figure.savefig(stream, format="png", dpi=PNG_DPI, transparent=False, facecolor="white", **options)
-    return stream.getvalue()
+def _png(svg: str) -> bytes:
+    """As the PDF shows it, and on white. Typst takes less than half as long as a second drawing would."""
+    png = typst.compile(PAGE, format="png", ppi=160, font_paths=_fonts(), sys_inputs={"svg": svg})
+    assert isinstance(png, bytes)
+    return png
+
+
+@functools.cache
+def _fonts() -> typst.Fonts:
+    return typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=[str(shipped_folder())])
 
 
 def _svg(figure: Figure) -> str:

@@ -3,6 +3,7 @@
 import ast
 import functools
 import platform
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -25,10 +26,11 @@ INDIRECT = {"importlib", "runpy", "__import__"}
 
 @functools.cache
 def version(library: str) -> str | None:
-    try:
-        return platform.python_version() if library == "python" else metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return None
+    if library == "python":
+        return platform.python_version()
+    # Not metadata.version, which parses each library's whole description.
+    described = next((found.read_text("METADATA") for found in metadata.distributions(name=library)), None)
+    return next((line[1] for line in re.finditer(r"^Version: (\S+)", described or "", re.MULTILINE)), None)
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str | None]:
@@ -50,12 +52,14 @@ class Files:
         self._hashes = hashes
         self._remembered = read_checked(IMPORTS)
         self._imports: dict[str, list[str]] = {}
-        self._own = layered("steps")[0]
+        self._own = f"{layered('steps')[0]}/"
         # A user's file stands in for the shipped one of its name.
         self._steps = {name: file for folder in layered("steps")[::-1] for name, file in files_under(folder).items()}
         self._modules = {_module(f"{STEPS}/{name}"): file for name, file in self._steps.items() if name.endswith(".py")}
         self._package = {name: file for name, file in files_under(PACKAGE).items() if not name.startswith("bundled/")}
         self._modules |= {_module(f"innerproduct/{n}"): file for n, file in self._package.items() if n.endswith(".py")}
+        data = {Path("innerproduct", name): file for name, file in self._package.items() if not name.endswith(".py")}
+        self._package_data = {f"{_module(str(name.parent))}/{name.name}": file for name, file in data.items()}
         self._reached = functools.cache(self._follow)
         self._direct = functools.cache(self._imported_by)
         self.code = functools.cache(self._code)
@@ -73,19 +77,21 @@ class Files:
         """These modules, all that they import, the data beside them, and the code that runs any job."""
         reached = frozenset().union(*map(self._reached, modules))
         files = {name: self._modules[name] for name in reached if name in self._modules}
-        folders = {file.parent for file in files.values()}
-        files |= {name: file for name, file in self._package.items() if file.suffix != ".py" and file.parent in folders}
-        if any(file.is_relative_to(self._own) for file in files.values()):
-            files |= self._steps if INDIRECT & self._named_by_steps(reached) else self._loose
+        files |= {name: file for name, file in self._package_data.items() if name.rpartition("/")[0] in reached}
+        own = [name for name, file in files.items() if name.startswith(STEPS) and str(file).startswith(self._own)]
+        if own:
+            files |= self._steps if any(INDIRECT & self._direct(name) for name in own) else self._loose
         libraries = frozenset({name.partition(".")[0] for name in reached} - {STEPS, "innerproduct", *INDIRECT})
         libraries -= sys.stdlib_module_names
-        read = self.data(files | self._engine)
-        return Read(digest(read.digest, versions(sorted(libraries))), read.stamps, libraries)
+        read, engine = self.data(files), self._engine
+        return Read(
+            digest(read.digest, engine.digest, versions(sorted(libraries))), read.stamps | engine.stamps, libraries
+        )
 
     @functools.cached_property
-    def _engine(self) -> dict[str, Path]:
+    def _engine(self) -> Read:
         rules = {f"workflow/{name}": file for name, file in files_under(ROOT / "workflow").items()}
-        return rules | {name: file for name, file in self._package.items() if name.startswith("pipeline/")}
+        return self.data(rules | {name: file for name, file in self._package.items() if name.startswith("pipeline/")})
 
     @functools.cached_property
     def _loose(self) -> dict[str, Path]:
@@ -94,10 +100,6 @@ class Files:
         tops += [name for name in self._modules if name.startswith(f"{STEPS}.plots.")]
         known = {self._modules.get(name) for top in tops if top in self._modules for name in self._reached(top)}
         return {name: file for name, file in self._steps.items() if file not in known}
-
-    def _named_by_steps(self, reached: frozenset[str]) -> set[str]:
-        own = [name for name in reached if name.startswith(STEPS) and name in self._modules]
-        return {imported for name in own for imported in self._direct(name)}
 
     def _follow(self, root: str) -> frozenset[str]:
         reached, waiting = set(), [root]
@@ -120,7 +122,7 @@ class Files:
                 parts = [*package[: len(package) - dots + 1], *parts]
             elif parts[0] == "steps":
                 parts[0] = STEPS
-            elif module.startswith(STEPS) or not file.is_relative_to(PACKAGE):
+            elif module.partition(".")[0] != "innerproduct" and parts[0] not in ("innerproduct", STEPS):
                 self._find_beside(parts)
             found |= {".".join(parts[:end]) for end in range(1, len(parts) + 1)}
         # The top package's own imports are late ones, for a user's script, and no job runs them.
@@ -128,11 +130,13 @@ class Files:
 
     def _find_beside(self, parts: list[str]) -> None:
         """A module of the user's that lies next to the Snakefile, or in the working folder."""
-        for end in range(1, len(parts) + 1) if parts[0] != "innerproduct" else []:
+        for end in range(1, len(parts) + 1):
             for folder in (ROOT, Path.cwd()):
                 for file in (folder.joinpath(*parts[:end], "__init__.py"), folder / f"{'/'.join(parts[:end])}.py"):
                     if file.is_file():
                         self._modules.setdefault(".".join(parts[:end]), file)
+            if not any((folder / parts[0]).is_dir() for folder in (ROOT, Path.cwd())):
+                return
 
 
 def named_files(value: Any) -> dict[str, Path]:
@@ -155,13 +159,12 @@ def _module(name: str) -> str:
 
 def _written_imports(file: Path) -> list[str]:
     """Wherever they stand in the file. `from a import b` gives a.b, since b may be a module."""
-    found = set()
-    for node in ast.walk(parse(file)):
+    found, waiting = {"__import__"} if b"__import__" in file.read_bytes() else set(), list[ast.AST](parse(file).body)
+    for node in waiting:
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             parent = "." * node.level + (f"{node.module}." if node.module else "")
             found |= {parent + alias.name for alias in node.names}
-        elif isinstance(node, ast.Name) and node.id in INDIRECT:
-            found.add(node.id)
+        waiting += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
     return sorted(found)

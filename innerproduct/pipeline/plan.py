@@ -23,6 +23,7 @@ from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
 # These come first: they find a prompt that is too long before any slow step has run.
 FIRST_STEPS = ("tokenize", "checkpoint")
+WARMING = "innerproduct.pipeline.warming"
 TORCH_MB = 500
 
 
@@ -79,6 +80,7 @@ class Planner:
             read_text(settings.compare_text, "compare_text") if settings.compare_text else None,
         )
         self._fetched = {source.name: self._fetch(source) for source in sources}
+        self._megabytes = {source.name: fit.worker_bytes(source, machine.memory) // 10**6 for source in sources}
         self._inputs = {name: self._read_inputs(step) for name, step in self.steps.items()}
 
     def make(self, architectures: list[Path]) -> Plan:
@@ -133,12 +135,12 @@ class Planner:
 
     def _with_torch(self, sources: list[Source], loads: bool) -> dict[str, Any]:
         loads = loads and all(source.status == MEASURED for source in sources)
-        memory = max(fit.worker_bytes(one, self.plan.machine.memory) // 10**6 if loads else TORCH_MB for one in sources)
+        memory = max(self._megabytes[one.name] if loads else TORCH_MB for one in sources)
         families = ["transformers.models.{0}.modeling_{0}".format(one.settings.get("model_type")) for one in sources]
         return {
             "models": [source.name for source in sources],
             "needs": [path for source in sources if loads for path in self._fetched[source.name]],
-            "preload": ["innerproduct.pipeline.warming", *families],
+            "preload": [WARMING, *families],
             "may_fail": True,
             "loads": loads,
             "memory_mb": memory,

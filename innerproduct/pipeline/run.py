@@ -23,7 +23,7 @@ from innerproduct.pipeline import guard, hooks, publishing
 from innerproduct.pipeline.admitting import Admission
 from innerproduct.pipeline.cache import store
 from innerproduct.pipeline.jobs import Job
-from innerproduct.pipeline.plan import Plan
+from innerproduct.pipeline.plan import WARMING, Plan
 from innerproduct.pipeline.preparing import OTHER_PROCESSES, Setup
 from innerproduct.pipeline.workers import Workers
 from innerproduct.pipeline.working import Order, Trouble, unwritable
@@ -76,6 +76,8 @@ class Run:
         with self._refusing():
             if executing:
                 guard.claim_folder()
+            if self._eager and local and not (CACHE / "collect").exists():  # a first run is sure to need it
+                self._workers.expect(True, [WARMING], eagerly=True)
             plan = self._setup.plan(writes=executing, local=local)
             # A run that must exit non-zero publishes again, since Snakemake calls no handler when it has no job.
             receipt = publishing.read_receipt()
@@ -90,6 +92,12 @@ class Run:
     def overhead_mb(self) -> int:
         """A job on a cluster brings its own Snakemake and fork server, and is killed if it takes more than it asks."""
         return 1500 if hooks.is_executing(self._workflow) and not self._workflow.local_exec else 0
+
+    @property
+    def _eager(self) -> bool:
+        """With one core nothing may overlap, and a run of single entries may not need what the plan does."""
+        workflow = self._workflow
+        return hooks.is_executing(workflow) and workflow.cores > 1 and not os.environ.get(UNPUBLISHED)
 
     def job(self, wildcards: Any) -> Job:
         return self.plan.jobs[wildcards.key]
@@ -169,7 +177,9 @@ class Run:
     def _begin(self, plan: Plan, local: bool) -> None:
         workflow, pending = self._workflow, plan.pending()
         self._retries = workflow.execution_settings.retries
-        self._workers.expect([job for job in pending if local or not job.models], eagerly=workflow.cores > 1)
+        for with_torch in (True, False):
+            jobs = [job for job in pending if bool(job.worker) == with_torch and (local or not job.models)]
+            self._workers.expect(with_torch, [module for job in jobs for module in job.preload], self._eager)
         guard.clear_partial_files()
         REFUSAL.unlink(missing_ok=True)
         remember_files(self.settings)

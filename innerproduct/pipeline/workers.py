@@ -4,8 +4,9 @@ import signal
 import threading
 from collections.abc import Iterable
 
+import psutil
+
 from innerproduct.pipeline.forking import ForkServer
-from innerproduct.pipeline.jobs import Job
 from innerproduct.pipeline.working import Order, Trouble
 
 
@@ -35,18 +36,17 @@ class _Worker:
 class Workers:
     def __init__(self) -> None:
         self._servers: dict[bool, ForkServer] = {}  # by whether it has torch
-        self._preload: dict[bool, dict[str, None]] = {False: {}, True: {}}
+        self._preload: dict[bool, list[str]] = {False: [], True: []}
         self._idle: dict[str | None, list[_Worker]] = {}
         self._starting = threading.RLock()
         self._stopped = False
 
-    def expect(self, jobs: Iterable[Job], eagerly: bool) -> None:
-        """Starts the imports that these jobs need. With one core, each server waits until it is wanted."""
-        for job in jobs:
-            self._preload[job.worker is not None] |= dict.fromkeys(job.preload)
-        for with_torch in (True, False):
-            if self._preload[with_torch] and eagerly:
-                self._server(with_torch)
+    def expect(self, with_torch: bool, modules: Iterable[str], eagerly: bool) -> None:
+        """Have these imported before any worker of that kind is forked: now, or else when one is first wanted."""
+        if further := [module for module in dict.fromkeys(modules) if module not in self._preload[with_torch]]:
+            if eagerly or with_torch in self._servers:
+                self._server(with_torch).preload(further)
+            self._preload[with_torch] += further
 
     def do(self, name: str | None, order: Order) -> Trouble | None:
         """In the worker of this name, or in any without torch."""
@@ -80,13 +80,12 @@ class Workers:
             if self._stopped:
                 raise Stopped
             if with_torch not in self._servers or not self._servers[with_torch].is_alive:
-                self._servers[with_torch] = ForkServer(list(self._preload[with_torch]))
+                self._servers[with_torch] = ForkServer()
+                self._servers[with_torch].preload(self._preload[with_torch])
             return self._servers[with_torch]
 
 
 def _is_running(process: int) -> bool:
-    import psutil
-
     try:
         return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -59,6 +59,14 @@ class Project:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text, "utf-8")
 
+    def without_presentation(self):
+        """A report of one line and no step's plots, which saves seconds in each run of a test that reads neither."""
+        self.write("templates/report.md", "# {{ report.title }}\n")
+        for plot in (REPO / "steps" / "plots").glob("[!_]*.py"):
+            if (REPO / "steps" / plot.name).exists():
+                self.write(f"steps/plots/{plot.name}", "")
+        return self
+
     def copy_to(self, folder):
         shutil.copytree(self.folder, folder)
         copied = Project(folder, Path(folder) if self.workflow == self.folder else self.workflow)
