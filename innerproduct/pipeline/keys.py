@@ -29,7 +29,8 @@ def version(library: str) -> str | None:
     if library == "python":
         return platform.python_version()
     # Not metadata.version, which parses each library's whole description.
-    described = next((found.read_text("METADATA") for found in metadata.distributions(name=library)), None)
+    installed = metadata.distributions(name=library)
+    described = next((one.read_text("METADATA") or one.read_text("PKG-INFO") for one in installed), None)
     return next((line[1] for line in re.finditer(r"^Version: (\S+)", described or "", re.MULTILINE)), None)
 
 
