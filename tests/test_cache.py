@@ -16,7 +16,8 @@ NO_TORCH = "raise ImportError('torch must not be imported here')"
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, llama):
     folder, hub = tmp_path_factory.mktemp("cache"), MockHub()
-    project = clone(folder / "project")
+    project = clone(folder / "project").without_presentation("rank")
+    project.write("templates/report.md", '{% include "chapters/scores.md" %}')
     project.environment |= hub.environment(folder / "hub")
     hub.commit("lab/one", llama, "a")
     hub.commit("lab/one", tiny.save(folder / "later", tiny.module(seed=1)), "b")

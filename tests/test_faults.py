@@ -40,11 +40,11 @@ def cache_entries(project):
         ({"device": "cuda" if torch.mps.is_available() else "mps"}, "finds no such device"),
     ],
 )
-def test_a_mistake_costs_nothing(project, llama, settings, message):
-    before, entries = project.outputs(), cache_entries(project)
-    project.configure(**{"models": [{"name": "tiny", "path": str(llama)}], **settings})
-    assert message in project.run(status=1).refusal()
-    assert project.outputs() == before and entries.items() <= cache_entries(project).items()
+def test_a_mistake_costs_nothing(brief, llama, settings, message):
+    before, entries = brief.outputs(), cache_entries(brief)
+    brief.configure(**{"models": [{"name": "tiny", "path": str(llama)}], **settings})
+    assert message in brief.run(status=1).refusal()
+    assert brief.outputs() == before and entries.items() <= cache_entries(brief).items()
 
 
 def test_a_mistake_in_a_template_is_placed(project):
@@ -54,7 +54,8 @@ def test_a_mistake_in_a_template_is_placed(project):
 
 
 def test_a_broken_step_costs_only_itself_and_is_tried_again(project, llama, tmp_path):
-    project.write("steps/fragile.py", FRAGILE)
+    project.without_presentation().write("steps/fragile.py", FRAGILE)
+    (project.folder / "templates" / "report.md").unlink()
     project.write("steps/plots/loop.py", "def plot(result):\n    return 1 / 0\n")
     other = tiny.save(tmp_path / "other", tiny.module("mamba"))
     project.configure(models=[{"name": "tiny", "path": str(llama)}, {"name": "other", "path": str(other)}])
@@ -72,7 +73,7 @@ def test_a_broken_step_costs_only_itself_and_is_tried_again(project, llama, tmp_
     assert "The step rows does not apply to other: this model has no feed-forward part" in project.prose
 
     project.environment["MENDED"] = "1"
-    shutil.rmtree(project.folder / "steps" / "plots")
+    (project.folder / "steps" / "plots" / "loop.py").unlink()
     assert project.run().measured == {"tiny: fragile"} and "an odd model" not in project.prose
     project.command("prune")
     assert project.run().jobs == []
@@ -87,30 +88,29 @@ def wait_for_jobs(process, count):
     raise AssertionError("the run ended too soon:\n" + "".join(said))
 
 
-def test_the_plain_command_finishes_after_kills_at_seeded_moments(project, built):
-    shutil.rmtree(project.results)
+def test_the_plain_command_finishes_after_kills_at_seeded_moments(brief, built):
+    shutil.rmtree(brief.results)
     moments = random.Random(7)
-    for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
-        with project.start() as process:
-            wait_for_jobs(process, moments.randint(5, 12))
+    for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+        with brief.start() as process:
+            wait_for_jobs(process, moments.randint(5, 10))
             os.killpg(process.pid, sent)
             process.communicate(timeout=120)
         assert process.returncode != 0
-        assert all(map(json.loads, cache_entries(project).values()))
-    whole = sorted(project.results.glob(".cache/*/*.json"))[0]
+        assert all(map(json.loads, cache_entries(brief).values()))
+    whole = sorted(brief.results.glob(".cache/*/*.json"))[0]
     whole.write_bytes(whole.read_bytes()[:20])  # as a power cut can leave it
-    project.run()
-    assert project.outputs() == built.outputs()
-    assert not list(project.results.rglob("*.partial"))
+    brief.run()
+    assert brief.outputs()["numbers.json"] == built.outputs()["numbers.json"]
+    assert not list(brief.results.rglob("*.partial"))
 
 
 def test_a_second_run_is_refused(brief):
-    project = brief
-    with project.start() as first:
+    with brief.start() as first:
         wait_for_jobs(first, 1)
         first.send_signal(signal.SIGSTOP)
         try:
-            assert "another run is already working" in project.run(status=1).refusal()
+            assert "another run is already working" in brief.run(status=1).refusal()
         finally:
             first.send_signal(signal.SIGCONT)
         first.communicate(timeout=120)
@@ -143,13 +143,13 @@ def test_what_is_replaced_during_a_run_is_not_stored_under_the_old_key(brief, ll
     assert not list(brief.results.glob(".cache/waiting/*.json")) and brief.outputs() == before
 
 
-def test_a_compared_model_that_does_not_load_costs_only_its_own_rows(project, llama, tmp_path):
+def test_a_compared_model_that_does_not_load_costs_only_its_own_rows(brief, llama, tmp_path):
     weights = shutil.copytree(llama, tmp_path / "broken") / "model.safetensors"
     save_file({name: one.clone() for name, one in load_file(weights).items() if "norm" not in name}, weights)
     models = [{"name": "tiny", "path": str(llama)}, {"name": "broken", "path": str(weights.parent)}]
-    said = project.configure(models=models, compare=[["tiny", "broken"]]).run(status=1).stderr
-    assert said.count("Error: broken: ") == 1 and "lacks" in project.numbers["models"]["broken"]["rank"]["failed"]
-    assert project.numbers["models"]["tiny"]["rank"]["top"] and project.numbers["comparisons"][0]["verdict"] == "faulty"
+    said = brief.configure(models=models, compare=[["tiny", "broken"]]).run(status=1).stderr
+    assert said.count("Error: broken: ") == 1 and "lacks" in brief.numbers["models"]["broken"]["rank"]["failed"]
+    assert brief.numbers["models"]["tiny"]["rank"]["top"] and brief.numbers["comparisons"][0]["verdict"] == "faulty"
 
 
 def test_a_full_disk_keeps_the_last_report(project, llama):

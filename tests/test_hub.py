@@ -29,9 +29,13 @@ def here(hub, tmp_path, monkeypatch):
     return hub
 
 
+FIRST_AND_LAST = '{% include "overview.md" %}\n\n{% include "appendix/provenance.md" %}'
+
+
 @pytest.fixture
 def online(project, hub, tmp_path):
     project.environment |= hub.environment(tmp_path / "hub")
+    project.without_presentation().write("templates/report.md", FIRST_AND_LAST)
     return project
 
 

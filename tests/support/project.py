@@ -59,11 +59,11 @@ class Project:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text, "utf-8")
 
-    def without_presentation(self):
+    def without_presentation(self, *kept):
         """A report of one line and no step's plots, which saves seconds in each run of a test that reads neither."""
         self.write("templates/report.md", "# {{ report.title }}\n")
         for plot in (REPO / "steps" / "plots").glob("[!_]*.py"):
-            if (REPO / "steps" / plot.name).exists():
+            if (REPO / "steps" / plot.name).exists() and plot.stem not in kept:
                 self.write(f"steps/plots/{plot.name}", "")
         return self
 
