@@ -26,7 +26,7 @@ __all__ = ["Request", "compare_sources"]
 
 TEXT_CHARACTERS = 1_000_000
 # Why packed weights do not open, where a matrix has lost its scales or zero points.
-LACKS_A_PART = re.compile(r"(\S+)\.\w+ has no (\S+) beside it")
+LACKS_A_PART = re.compile(r"(\S+)\.\w+ (\(\w+\) lacks the other parts .*|has no \S+ beside it)")
 
 
 def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
@@ -43,7 +43,7 @@ def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
     except UserError as error:
         if not (cause := error.__context__) or not (lacking := LACKS_A_PART.fullmatch(str(cause))):
             raise
-        fault = Fault("missing", [f"{lacking[1]}.weight", lacking[2]], None, f"{lacking[2]} is missing")
+        fault = Fault("missing", [f"{lacking[1]}.weight"], None, lacking[0])
         reason = "it cannot be run as it is"
         sentence = f"{faults_in_words([fault])} {effect_in_words(None, reason)} Nothing else was checked."
         return Comparison(FAULTY, sentence, [fault], evidence={"unchecked": reason, **_numbers_only(a, b, reason)})

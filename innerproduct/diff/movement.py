@@ -10,6 +10,7 @@ from innerproduct.diff.matching import Match, flat
 from innerproduct.diff.names import part_of
 from innerproduct.diff.rank import low_rank
 from innerproduct.diff.survey import Survey
+from innerproduct.diff.threads import threads_for
 
 RANKED = 3
 
@@ -36,4 +37,5 @@ def _rank(found: Match, survey: Survey) -> int:
         return 0
     a, b = survey.pairing.a, survey.pairing.b
     least = 0.05 if b.tensors[found.holder].bits else 0.7
-    return low_rank(flat(b.read(found.holder)) - flat(a.read(found.name)), least) or 0
+    with threads_for(0):
+        return low_rank(flat(b.read(found.holder)) - flat(a.read(found.name)), least) or 0

@@ -15,6 +15,7 @@ from innerproduct.diff.names import block_of, natural_order, tensor_of
 from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.remainder import MAYBE_QUANTISED
 from innerproduct.diff.swaps import Sample, block_order, find_holdings, sample_of
+from innerproduct.diff.threads import threads_for
 from innerproduct.results.comparison import CHANGED, IDENTICAL, QUANTISED
 
 
@@ -25,10 +26,12 @@ class Survey:
         self.matches: dict[str, Match] = {}  # by the reference's pieces
         self.added: list[str] = []  # pieces that only the second model has and uses
         self._in_use = in_use
-        self._folded = self._blocks_whose_vectors_changed()
-        samples = self._in_place()
-        self.holds = find_holdings(*samples, self._suspects())
-        self._follow_holdings()
+        sizes = [math.prod(one.shape) for one in pairing.a.tensors.values() if len(one.shape) > 1]
+        with threads_for(statistics.median_low(sizes or [0])):
+            self._folded = self._blocks_whose_vectors_changed()
+            samples = self._in_place()
+            self.holds = find_holdings(*samples, self._suspects())
+            self._follow_holdings()
         self.order = block_order(self.holds, sorted(pairing.b.tensors, key=natural_order))
         self._beside_their_peers()
 
