@@ -19,7 +19,7 @@ from innerproduct.results.comparison import VERDICTS, Comparison
 from tests.support import tiny
 
 FAMILIES = ("llama", "qwen2", "gemma2", "gpt2", "gpt_neox", "phi3", "mixtral")
-SIZES = {
+SIZES: dict[str, dict[str, float]] = {
     "gemma2": {"head_dim": 8, "final_logit_softcapping": 30.0},
     "gpt2": {"n_inner": 64},
     "mixtral": {"num_local_experts": 4},

@@ -41,7 +41,7 @@ def decide(case: Case) -> Comparison:
     survey, unchecked = case.survey, _why_unchecked(case)
     effect = case.found.effect() if case.found and (not unchecked or case.vocabulary.same_meaning) else None
     evidence: dict[str, Any] = {"unchecked": unchecked, "mended_kl": None, "movements": [], "costs": None}
-    level, causes, faults, mend = CHANGED, [], [], ""
+    level, causes, faults, mend = CHANGED, list[str](), list[Fault](), ""
     if survey:
         diagnosis = Diagnosis(survey, set() if unchecked else find_rewrites(survey, case.trials), not unchecked)
         level, causes = find_causes(diagnosis, case.vocabulary, case.detail)

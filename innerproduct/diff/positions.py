@@ -32,7 +32,10 @@ def disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[d
             break
         window, place = places[at]
         if "\ufffd" not in tokens.tokenizer.decode(window[place : place + 1]):
-            row = {"after": tokens.text(*window[max(place - CONTEXT, 0) : place]), "next": tokens.text(window[place])}
+            row: dict[str, Any] = {
+                "after": tokens.text(*window[max(place - CONTEXT, 0) : place]),
+                "next": tokens.text(window[place]),
+            }
             for side, letter in enumerate("ab"):
                 row[f"top_{letter}"] = tokens.text(int(found.top[side, at]))
                 row[f"probability_{letter}"] = float(found.top_chance[side, at])

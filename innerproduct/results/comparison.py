@@ -74,7 +74,7 @@ def graveness(comparison: Numbers) -> float:
 
 def listed(a: str, b: str, outcome: Outcome, models: dict[str, Numbers]) -> Numbers:
     """As an item of `comparisons` in numbers.json. Only here are the models' names known."""
-    blank = {"verdict": None, "faults": [], "effect": None, "tensors": [], "first_divergence": None}
+    blank: Numbers = {"verdict": None, "faults": [], "effect": None, "tensors": [], "first_divergence": None}
     return {"a": a, "b": b, **blank, **outcome.stored(), **moved_numbers(models[a], models[b])}
 
 

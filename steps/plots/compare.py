@@ -34,7 +34,8 @@ def plot_pairs(results: dict[tuple[str, str], dict[str, Any]]) -> dict[str, Figu
     figure, axes = framed(2.9, 0.75)
     for index, (name, points) in enumerate(by_reference.items()):
         bits, kls, errors, _ = zip(*points, strict=True)
-        axes.errorbar(bits, kls, errors, **series(index) | {"linestyle": "none"}, label=label(name))
+        look: dict[str, Any] = series(index) | {"linestyle": "none"}
+        axes.errorbar(bits, kls, errors, label=label(name), **look)
     every = [point for points in by_reference.values() for point in points]
     least, most = (end(kl for _, kl, _, _ in every) for end in (min, max))
     axes.set(xlabel="bits per weight", ylabel="mean KL (nats)", yscale="log")
@@ -77,9 +78,9 @@ def heat_map(tensors: list[dict[str, Any]]) -> Figure:
 
 def growth(gaps: list[dict[str, Any]]) -> Figure:
     figure, axes = canvas(height=2.2)
-    for key, name, look in (("median", "median", {"color": BLUE}), ("gap", "mean", {"color": GREY, "linestyle": "--"})):
+    for key, name, colour, line in (("median", "median", BLUE, "o-"), ("gap", "mean", GREY, "o--")):
         sizes = np.array([row[key] for row in gaps], dtype=float)
-        axes.plot([row["block"] for row in gaps], 100 * sizes, marker="o", markersize=3, label=name, **look)
+        axes.plot([row["block"] for row in gaps], 100 * sizes, line, color=colour, markersize=3, label=name)
     axes.legend()
     axes.set(xlabel="block", ylabel="gap in its output (%)", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
