@@ -89,7 +89,8 @@ def test_shared_code_reruns_the_steps_that_use_it(copied):
     append(copied, "innerproduct/probe/flips.py", "\nBATCH_TOKENS = 20\n")
     append(copied, "steps/exact.py", "\n# pairs imports its spelling score from here\n")
     outcome = copied.run()
-    assert outcome.measured == {"one: flip", "two: flip", "one: pairs", "two: pairs"} and "exact" in outcome.jobs
+    assert outcome.measured == {f"{name}: {step}" for name in ("one", "two") for step in ("flip", "snippets", "pairs")}
+    assert "exact" in outcome.jobs
     assert "loop" not in outcome.jobs
 
 
