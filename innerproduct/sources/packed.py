@@ -82,7 +82,8 @@ def values_per_element(name: str, dtype: str, settings: dict[str, Any]) -> float
     packing = _packing_in(settings) or {}
     if name.endswith((".qweight", ".weight_packed")) and dtype == "int32":
         widths = [group["weights"].get("num_bits") for group in groups_of(packing) if group.get("weights")]
-        return 32 / min((bits for bits in [packing.get("bits"), *widths] if bits in range(1, 9)), default=4)
+        stated = [bits for bits in [packing.get("bits"), *widths] if isinstance(bits, int) and 1 <= bits <= 8]
+        return 32 / min(stated, default=4)
     return 2 if packing and dtype == "uint8" and name.endswith((".weight", ".weight_packed", "_blocks")) else 1
 
 
