@@ -173,6 +173,11 @@ def test_another_model_type_counts_only_by_its_arithmetic(llama, altered):
         assert [(fault.kind, fault.where) for fault in as_mistral(window).faults] == [("config", ["sliding_window"])]
 
 
+def test_a_family_that_only_ignores_a_setting_is_no_second_fault(llama, altered):
+    found = compare(altered(llama, model_type="mistral", sliding_window=4), llama)
+    assert [(fault.where, fault.confirmed) for fault in found.faults] == [(["sliding_window"], True)]
+
+
 def test_fused_matrices_of_another_family_are_the_same_weights(llama, altered):
     def fuse(one):
         for first in one.names("q_proj|gate_proj"):
