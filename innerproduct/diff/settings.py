@@ -9,12 +9,12 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
 from transformers.activations import ACT2FN
 
 from innerproduct.diff.divergence import output_gap
 from innerproduct.diff.effect import WINDOW, Reading
 from innerproduct.diff.pairing import Pairing
+from innerproduct.diff.rope import same_rope
 from innerproduct.diff.survey import Survey
 from innerproduct.diff.trials import UNFIT, Trials, with_settings
 from innerproduct.results.outcome import plain
@@ -72,7 +72,7 @@ class Configs:
         self._read = [_words(type(one).__module__) for one in skeletons]
         known = set().union(*self._read, *(_words(type(one.config).__module__) for one in skeletons))
         self.same_type = type(skeletons[0]) is type(skeletons[1])
-        self._same_rope = _same_rope(*skeletons)
+        self._same_rope = same_rope(*skeletons)
         self.differing = [
             key
             for key in dict.fromkeys([*self._a, *self._b])
@@ -193,29 +193,6 @@ def _same(a: Any, b: Any) -> bool:
         return torch.allclose(ACT2FN[a](x), ACT2FN[b](x), atol=1e-5)
     # A GGUF file holds its settings in float32.
     return isinstance(a, float) and isinstance(b, float) and math.isclose(a, b, rel_tol=1e-6)
-
-
-def _same_rope(a: Any, b: Any) -> bool | None:
-    """Rope can be spelt in many ways, so its frequencies are compared. None where a model does not show them."""
-    first, second = _rope(a), _rope(b)
-    if not first or len(first) != len(second):
-        return None
-    return all(x.shape == y.shape and torch.allclose(x, y, 1e-5, 0) for x, y in zip(first, second, strict=True))
-
-
-def _rope(skeleton: Any) -> list[Tensor]:
-    """The cosines' scale and the frequencies, at the start of a text and at the end of twice the context."""
-    found = []
-    for module in (one for one in skeleton.modules() if "RotaryEmbedding" in type(one).__name__):
-        with suppress(*UNFIT, AttributeError):
-            rotary = type(module)(module.config)
-            for position in (1, 2 * (context_length(module.config.to_dict()) or 1)):
-                with suppress(*UNFIT, KeyError):  # some also want to know the kind of block, and none of those adapts
-                    rotary(torch.zeros(1), torch.tensor([[position]]))
-                scales = [value for key, value in sorted(vars(rotary).items()) if key.endswith("attention_scaling")]
-                tables = [one for key, one in sorted(rotary.named_buffers()) if "original" not in key]
-                found.append(torch.cat([torch.tensor(scales, dtype=torch.float32), *tables]))
-    return found
 
 
 def _same_outputs(a: Reading, b: Reading) -> bool:
