@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
+# pip would compile on one core, and the libraries' own tests too. A few of their files need a newer Python.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib innerproduct || true
 
-.PHONY: report test quick bench
+.PHONY: report test long quick bench
 
 report: .venv/installed
 	$(BIN)/snakemake --cores 4
@@ -13,20 +15,25 @@ test: .venv/installed-dev
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+
+long: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m long
 
 quick: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole and not long"
 
 bench: .venv/installed-dev
-	$(BIN)/python -m benchmarks
+	for part in "" .split .checkpoints .compare .faults; do $(BIN)/python -m benchmarks$$part || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: .venv/installed
 	$(PIP) --editable ".[dev]"
+	$(COMPILE)
 	touch $@

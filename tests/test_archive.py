@@ -93,6 +93,7 @@ def test_the_same_results_give_the_same_bytes_and_nothing_is_overwritten(author,
     assert (project.results / f"{author.archive.stem}-2.zip").read_bytes() == author.archive.read_bytes()
 
 
+@pytest.mark.long
 def test_it_is_a_valid_workflow_ro_crate(author, reviewer):
     # The validator would fetch the RO-Crate context, which the rocrate package carries.
     script = Path(__file__).with_name("support") / "validate_crate.py"
@@ -166,6 +167,7 @@ def test_a_rerun_elsewhere_uses_the_archived_commit_and_none_of_the_archived_cod
     assert not Path(reviewer.environment["MARK"]).exists() and not list(reviewer.folder.iterdir())
 
 
+@pytest.mark.long
 def test_a_rerun_with_the_folder_and_the_archives_own_code(author, reviewer, llama):
     options = ("verify", author.archive, "--rerun", "--trust-archive", "--model-path")
     assert "hash of model.safetensors differs" in reviewer.command(*options, f"tuned={llama}", status=1).refusal()

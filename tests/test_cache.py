@@ -57,6 +57,7 @@ def test_a_copied_tree_touch_and_a_lost_snakemake_folder_run_nothing(copied):
     assert outcome.jobs == [] and "Claims: " in outcome.stderr
 
 
+@pytest.mark.long
 def test_another_revision_reruns_that_model_alone_and_going_back_measures_nothing(copied):
     before = copied.outputs()
     measured = configure(copied, revision="b").run().measured

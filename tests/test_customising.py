@@ -14,6 +14,7 @@ from tests.support import tiny
 from tests.support.project import EXAMPLE_FILE, REPO, Project
 
 
+@pytest.mark.whole
 def test_the_worked_example(tmp_path, llama):
     Project(tmp_path).command("init", "article")
     project = Project(tmp_path / "article")

@@ -9,6 +9,8 @@ from pypdf import PdfReader
 from tests.support.browser import CUT, chromium
 from tests.support.project import DATA, Project, assert_contains
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture(scope="module")
 def default(tmp_path_factory):

@@ -88,6 +88,7 @@ def wait_for_jobs(process, count):
     raise AssertionError("the run ended too soon:\n" + "".join(said))
 
 
+@pytest.mark.long
 def test_the_plain_command_finishes_after_kills_at_seeded_moments(brief, built):
     shutil.rmtree(brief.results)
     moments = random.Random(7)

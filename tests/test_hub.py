@@ -74,6 +74,7 @@ def test_the_report_stays_put_until_update_moves_the_lock(online, hub, llama, tm
     assert online.numbers["models"]["m"]["source"]["commit"] == second and second in online.prose
 
 
+@pytest.mark.long
 def test_revisions_are_plotted_and_equal_weights_are_called_identical(online, hub, llama, tmp_path):
     hub.commit("lab/model", tiny.save(tmp_path / "early", tiny.module(seed=1)), "1.10")
     hub.commit("lab/model", llama, "v1")
@@ -234,6 +235,7 @@ def test_pasted_addresses(pasted, address):
     assert read_address("repo", f"https://huggingface.co/{pasted}") == Address(*address)
 
 
+@pytest.mark.long
 def test_an_optional_model_falls_back_and_load_takes_the_next(online, hub, llama):
     commit = hub.commit("lab/model", llama, "main")
     absent = {"repo": "lab/absent", "optional": True}

@@ -1,5 +1,6 @@
 """The wheel, the command's help, and Snakemake's own options."""
 
+import re
 import sys
 import sysconfig
 import zipfile
@@ -37,6 +38,7 @@ def test_each_command_has_help_with_examples(tmp_path, command):
     assert f"examples:\n  innerproduct {command}" in Project(tmp_path).command(command, "--help").stdout
 
 
+@pytest.mark.whole
 def test_run_explains_a_file_that_is_not_yaml(tmp_path):
     project = Project(tmp_path)
     project.write("mine.yaml", "models: [\n")
@@ -48,8 +50,13 @@ def test_snakemakes_own_options(project, tmp_path):
     assert (project.folder / "workflow.html").stat().st_size > 10_000
     lint = project.run("--lint", status=None)
     assert {line.strip() for line in lint.stderr.splitlines() if line.strip().startswith("* ")} <= {
-        "* Specify a conda environment or container for each rule.:"
+        "* Specify a conda environment or container for each rule.:",
+        # It counts bytecode, and two lines can be too many. The advice is a handful of lines, which is checked below.
+        "* Migrate long run directives into scripts or notebooks:",
     }
+    rules = "".join(file.read_text() for file in (REPO / "workflow" / "rules").glob("*.smk"))
+    bodies = [body for _, body in re.findall(r"^( +)run:\n((?:\1 .*\n|\n(?=\1 ))+)", rules, re.MULTILINE)]
+    assert len(bodies) == rules.count(" run:\n") and max(body.count("\n") for body in bodies) <= 3
     outside = Project(tmp_path / "outside")
     assert outside.run("--directory", project.folder).jobs == [] and not outside.results.exists()
     assert project.run("--forcerun", "loop").jobs == [

@@ -50,6 +50,7 @@ def test_the_worked_example_with_a_copy_of_every_step_and_template(project, buil
     ],
     ids=["steps", "chapters", "shells"],
 )
+@pytest.mark.long
 def test_some_copies_beside_the_rest_as_it_is_now(project, llama, copied):
     copy_released(project, *copied)
     models = [{"name": "tiny", "path": str(llama)}, {"name": "again", "path": str(llama)}]

@@ -70,6 +70,7 @@ def test_the_default_chapter_follows_its_numbers(built):
     assert 'data-figure="heads"' in built.html and "Spread in the median head" in prose
 
 
+@pytest.mark.long
 def test_unusual_models_beside_a_users_own_lens(project, llama):
     unusual = {"gemma2": {}, "mamba": {}, "opt": {"do_layer_norm_before": False}, "llama": {"seed": 1}}
     models = [{"name": "tiny", "path": str(llama)}]
