@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 import transformers
@@ -35,12 +36,23 @@ def loaded(folder, **options):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, **options)
 
 
+@torch.compiler.set_stance("force_eager")
+def portable_4bit_kernel(codes, scales, block, kind, shape, dtype):
+    """The maker's own, in PyTorch. Its AVX-512 kernel misreads a block that runs on into the next row."""
+    from bitsandbytes.backends.default import ops
+
+    table = ops._get_4bit_code(kind, codes.device)
+    return ops._dequantize_4bit_compute(codes.view(torch.uint8).flatten(), scales, table, block, shape, dtype)
+
+
 def by_bitsandbytes(folder, family="llama", **options):
     config = transformers.BitsAndBytesConfig(**options)
     sizes = {"num_hidden_layers": 1} | ({"intermediate_size": 96} if family == "llama" else {})
     plain = tiny.save(folder / "plain", tiny.module(family, **sizes))
     tiny.save(folder, loaded(plain, quantization_config=config, device_map="cpu"))
-    read_back = loaded(folder, device_map="cpu").dequantize().state_dict()
+    quantised = loaded(folder, device_map="cpu")
+    with mock.patch.object(torch.ops.bitsandbytes.dequantize_4bit, "default", portable_4bit_kernel):
+        read_back = quantised.dequantize().state_dict()
     # transformers gives a Conv1D back as a Linear.
     return {
         name: one.T if family == "gpt2" and ".c_" in name and one.ndim == 2 else one for name, one in read_back.items()

@@ -66,7 +66,7 @@ class FourBit(Matrix):
 
     def values(self) -> Tensor:
         codes = self.stored.read(self.name).contiguous().view(torch.uint8).reshape(-1, 1)
-        # As one row of even length, which the library's plain kernel takes whatever the real shape is.
+        # As one row of even length: the library's AVX-512 kernel misreads a block that runs on into the next row.
         shape = (1, 2 * len(codes))
         state = library().QuantState(self._scales(), shape, None, self.block, self.format, torch.float32)
         return library().dequantize_4bit(codes, state).flatten()[: math.prod(self.shape)].reshape(self.shape)
