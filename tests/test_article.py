@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from innerproduct.base.errors import UserError
-from innerproduct.claims.article import find_marked, sentence_at
+from innerproduct.claims.article import find_marked, passed_over, sentence_at
+from innerproduct.claims.printed import as_published
 
 MARK = "<!-- m: rank.top[0].score -->"
 
@@ -22,8 +23,21 @@ MARK = "<!-- m: rank.top[0].score -->"
         ("in 2024, 65,536", "65,536"),
         ("a top-5", "5"),
         ("falls by –0.31 ", "–0.31"),
-        ("so $9.4\\%$", "9.4\\%"),
-        ("[268&nbsp;MB](https://example.org)", "268&nbsp;MB"),
+        ("so $9.4\\%$", "9.4%"),
+        ("[268&nbsp;MB](https://example.org/a_(1) 'b')", "268\xa0MB"),
+        ("9.4%[^1]", "9.4%"),
+        ("[9.4%][2] [@lee2020]", "9.4%"),
+        ("more\nthan **99%**", "more\nthan 99%"),
+        ("summed over `12`", "12"),
+        ("5<!-- a remark --> 6", "6"),
+        ("3 -> 5", "5"),
+        ("<td>1</td><td>-5", "-5"),
+        ("5%–10%", "10%"),
+        ("5--10", "10"),
+        ("2*3", "3"),
+        ("$2^{10}$", "2^10"),
+        ("概率为9.4%", "9.4%"),
+        ("(see above, 9.4%)", "9.4%"),
         ("| x | <b>12</b>", "12"),
         ("of shape (2, 6, 1024)", "(2, 6, 1024)"),
         ("few (9.4%)", "9.4%"),
@@ -49,6 +63,55 @@ def test_code_and_remarks_are_passed_over_and_lines_are_counted():
         assert [(one.text, one.line, one.model) for one in found] == [("6", 18, "m"), ("7", 18, None)]
     with pytest.raises(UserError, match=r"a\.md:1: no value stands"):
         find_marked(f"At the end.{MARK}", "a.md", {"m"})
+
+
+@pytest.mark.parametrize(
+    ("written", "measured", "new"),
+    [
+        ("$49{,}152$", 50257, "$50{,}257$"),
+        ("$49{,}152$", 512, None),
+        ("**135** million", 81.9e6, "**82** million"),
+        ("about [80 million](a.html)", 135e6, "about [140 million](a.html)"),
+        (r"$1.6 \times 10^{-5}$", 0.00218, r"$2.2 \times 10^{-3}$"),
+        ("1.6 × 10<sup>5</sup>", 2.18e-12, "2.2 × 10<sup>-12</sup>"),
+        ("&minus;0.31", -12.5, "&minus;12.50"),
+        ("*0.31*&nbsp;%", -0.005, "*-0.50*&nbsp;%"),
+        ("at least **5**", 3, None),
+    ],
+)
+def test_a_new_value_keeps_the_markup(written, measured, new):
+    [marked] = find_marked(written + MARK, "a.md", {"m"})
+    edits = marked.edits(measured)
+    for start, end, text in reversed(edits or []):
+        written = written[:start] + text + written[end:]
+    assert (edits and written) == new
+
+
+def test_a_small_value_that_differs_is_not_shown_as_zero():
+    assert [as_published("3 GFLOP", 1.64e8, telling) for telling in (False, True)] == ["0 GFLOP", "0.16 GFLOP"]
+
+
+def test_no_claim_is_passed_over_in_silence():
+    lines = [
+        *(
+            "[^1]: A note.",
+            "",
+            f"    1{MARK}",
+            "",
+            "!!! note",
+            "",
+            f"    2{MARK}",
+            "",
+            "    ```",
+            f"    3{MARK}",
+            "    ```",
+        ),
+        *("", "| a | b |", "|---|---|", f"| ` | 4{MARK} |", "| `x` | 5<!--- m: rank.scores ---> |", ""),
+        *("6<!-- m rank.scores -->", "", "7<!— m: rank.scores —> in 2024<!-- source: arxiv.org -->"),
+    ]
+    found = find_marked(text := "\n".join(lines), "a.md", {"m"})
+    assert [one.text for one in found] == ["1", "2", "4", "5"]
+    assert passed_over(text, found, {"m"}) == [10, 18, 20]
 
 
 def test_the_sentence_to_reread():

@@ -24,19 +24,28 @@ TEXT_KEYS = {
 def check_claims(claims: list[Claim], steps: Mapping[str, Step]) -> list[str]:
     """Returns what the user should know of how their values are read."""
     inputs = {name for step in steps.values() for name in step.inputs}
-    twofold: dict[str, Printed] = {}
+    of_a_model = {"status", "source", *(name for name, step in steps.items() if not step.is_foundation)}
+    twofold, overs = dict[str, Printed](), list[str]()
     for claim in claims:
         for name in claim.inputs.keys() - inputs:
             raise UserError(f"{claim.origin}: no step reads an input {name!r}. {suggest(name, inputs)}")
         first = split_path(claim.number)[0]["key"] or ""
-        if first not in (known := {*steps, "status", "source"} if claim.subject else ROOTS):
-            hint = suggest(first, known)
+        if first not in (known := of_a_model if claim.subject else ROOTS):
+            hint = f"{suggest(first, known)} `innerproduct names {first}` searches every name."
             if first in steps:
-                hint = f"Write foundations.{first}." if steps[first].is_foundation else "Say which model it is about."
+                alone = steps[first].is_foundation
+                hint = f"Write foundations.{first}, with no model." if alone else "Say which model it is about."
             raise UserError(f"{claim.origin}: {claim.number} names no number: there is no {first!r}. {hint}")
-        twofold |= {one.parts["number"]: one for one in _numbers(claim, steps) if one.other_reading}
+        numbers = _numbers(claim, steps)
+        twofold |= {one.parts["number"]: one for one in numbers if one.other_reading}
+        # In running text it can be that of "summed over 12 heads".
+        overs += [claim.origin for one in numbers if claim.bare and one.qualifier == "over"]
     readings = [f"{text} as {one.digits:f}, not as {one.other_reading}" for text, one in twofold.items()]
-    return [f"A lone comma is ambiguous. The claims read {listing(readings, 3)}."] if readings else []
+    notes = {
+        "A lone comma is ambiguous. The claims read {}.": readings,
+        '"over" is read as "more than" at {}. Where it is not, put the number in backticks.': overs,
+    }
+    return [note.format(listing(items, 3)) for note, items in notes.items() if items]
 
 
 def step_of(claim: Claim, steps: Mapping[str, Step]) -> str | None:

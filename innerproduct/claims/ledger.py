@@ -79,7 +79,7 @@ def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> dict[str
         "number": claim.number + (f" + {claim.plus}" if claim.plus else ""),
         "allowance": claim.allowance,
         "because": claim.because,
-        "shown": None if reason else as_published(claim.published, measured),
+        "shown": None if reason else as_published(claim.published, measured, telling=verdict == DIFFERS),
         "step": step,
         "kind": _kind(claim, steps.get(step or "")),
     }
@@ -90,6 +90,8 @@ def _holds(claim: Claim, measured: Any) -> bool:
         return is_among(claim.published, measured)
     if claim.bare and isinstance(measured, str):
         return claim.published == measured.strip()
+    if claim.bare and type(measured) in (int, float) and not any(map(str.isdigit, claim.published)):
+        raise UserError(f"the comment follows the word {claim.published!r}. Put it straight after the number's digits.")
     return agrees(claim.published, measured, read_number(claim.allowance) if claim.allowance else None)
 
 

@@ -12,14 +12,14 @@ from innerproduct.base.errors import UserError
 
 PREFIXES = {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
 SYMBOLS = {
-    **dict.fromkeys(["", "FLOP", "FLOPs", "x", "×"], Decimal(1)),
+    **dict.fromkeys(["", "FLOP", "FLOPs", "x", "×", "°"], Decimal(1)),
     **{
         prefix + base: Decimal(1).scaleb(power)
         for prefix, power in PREFIXES.items()
         for base in ("", "B", "FLOP", "FLOPs", "FLOPS")
     },
     **{prefix + "iB": Decimal(1024) ** (power // 3) for prefix, power in PREFIXES.items()},
-    **{"%": Decimal("0.01"), "\\%": Decimal("0.01"), "B": Decimal(10**9)},
+    **{"%": Decimal("0.01"), "\\%": Decimal("0.01"), "％": Decimal("0.01"), "B": Decimal(10**9)},
 }
 # These are read in any letter case.
 WORDS = {
@@ -27,10 +27,10 @@ WORDS = {
     **{"bn": Decimal(10**9), "percent": SYMBOLS["%"], "per cent": SYMBOLS["%"], "bytes": Decimal(1)},
 }
 BOUNDS = {
-    **dict.fromkeys([">", "\\>", "&gt;", "over", "above", "more than"], operator.gt),
+    **dict.fromkeys([">", "\\>", "&gt;", "over", "above", "more than", "greater than"], operator.gt),
     **dict.fromkeys(["<", "\\<", "&lt;", "under", "below", "less than", "fewer than"], operator.lt),
-    **dict.fromkeys([">=", "≥", "at least", "no less than"], operator.ge),
-    **dict.fromkeys(["<=", "≤", "at most", "no more than"], operator.le),
+    **dict.fromkeys([">=", "≥", "at least", "no less than", "not less than", "no fewer than"], operator.ge),
+    **dict.fromkeys(["<=", "≤", "at most", "no more than", "not more than"], operator.le),
 }
 ROUGHLY = ("about", "around", "roughly", "approximately", "approx.", "nearly", "almost", "ca.", "~", "≈")
 SPACE = r"(?:[ \u00a0\u202f\u2009]|&nbsp;|\\,)"
@@ -39,7 +39,8 @@ RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺−–", "0123456789-+-
 
 
 def _any_of(choices: Iterable[str]) -> str:
-    return "|".join(map(re.escape, sorted(filter(None, choices), key=len, reverse=True)))
+    """Words may be wrapped on to a new line."""
+    return "|".join(map(re.escape, sorted(filter(None, choices), key=len, reverse=True))).replace("\\ ", r"\s+")
 
 
 NUMBER = re.compile(
@@ -48,7 +49,7 @@ NUMBER = re.compile(
     # A point between groups needs two of them, or a decimal comma after it.
     rf"(?P<whole>[1-9][0-9]{{0,2}}(?P<group>[,_'’]|{SPACE}|\.(?=[0-9]{{3}}[.,][0-9]))[0-9]{{3}}(?:(?P=group)[0-9]{{3}})*"
     r"|[0-9]*)(?:(?P<mark>(?!(?P=group))[.,])(?P<fraction>[0-9]+))?"
-    rf"(?:(?P<times>[eE]|{SPACE}?[×x·]{SPACE}?10\^?(?<=[\^0]))"
+    rf"(?:(?P<times>[eE]|{SPACE}*[×x·]{SPACE}*10\^?(?<=[\^0]))"
     rf"(?P<exponent>(?<!0)[+{re.escape(MINUS)}]?[0-9]{{1,3}}|[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]{{1,3}}))?)"
     rf"(?:(?:\s|{SPACE})*(?P<unit>{_any_of(SYMBOLS)}|(?i:{_any_of(WORDS)})))?"
 )
@@ -67,7 +68,7 @@ class Printed:
 
     @property
     def qualifier(self) -> str:
-        return (self.parts["qualifier"] or "").lower()
+        return " ".join((self.parts["qualifier"] or "").lower().split())
 
     @property
     def other_reading(self) -> str | None:
@@ -86,8 +87,11 @@ class Printed:
                 return holds(exact + margin, self.value) or holds(exact - margin, self.value)
             return abs(exact - self.value) <= self._half_step() * self.unit + margin
 
-    def reprint(self, measured: float) -> str:
-        """In the same unit, precision and style. A bound keeps nothing but its unit and precision."""
+    def reprint(self, measured: float, telling: bool = False) -> str:
+        """In the same unit, precision and style. A bound keeps nothing but its unit and precision.
+
+        With `telling`, a value that would come out as zero gets two digits.
+        """
         parts, text = self.parts, self.parts.string
         with localcontext(prec=400, rounding=ROUND_HALF_UP):
             digits = Decimal(repr(measured)) / self.unit
@@ -98,11 +102,15 @@ class Printed:
             rough = self._coarse_step().scaleb(-power) if self.qualifier in ROUGHLY else None
             if rough and abs((mantissa / rough).quantize(1) * rough - mantissa) <= abs(mantissa) / 11:
                 mantissa = (mantissa / rough).quantize(1) * rough
-            mantissa = mantissa.quantize(Decimal(1).scaleb(-len(parts["fraction"] or "")))
+            place = Decimal(1).scaleb(-len(parts["fraction"] or ""))
+            if telling and self.digits and 0 < abs(mantissa) < place / 2:
+                place = Decimal(1).scaleb(mantissa.adjusted() - 1)
+            mantissa = mantissa.quantize(place)
         whole, _, fraction = f"{abs(mantissa):,f}".partition(".")
         number = whole.replace(",", parts["group"] or "") if parts["whole"] or whole != "0" else ""
         minus = parts["sign"] if parts["sign"] not in (None, "+") else "-"
-        number = (minus if mantissa < 0 else "+" * (parts["sign"] == "+")) + number + (parts["mark"] or "") + fraction
+        mark = parts["mark"] or ("," if parts["group"] == "." else ".") * bool(fraction)
+        number = (minus if mantissa < 0 else "+" * (parts["sign"] == "+")) + number + mark + fraction
         if parts["exponent"]:
             raised = not parts["exponent"][-1].isascii()
             number += parts["times"] + str(power).translate(
@@ -135,5 +143,5 @@ def read_number(text: str) -> Printed:
         )
     sign = "-" if parts["sign"] and parts["sign"] in MINUS else ""
     whole, exponent = re.sub(r"&nbsp;|\D", "", parts["whole"]), (parts["exponent"] or "0").translate(RAISED)
-    unit = SYMBOLS.get(parts["unit"] or "") or WORDS[parts["unit"].lower()]
+    unit = SYMBOLS.get(parts["unit"] or "") or WORDS[" ".join(parts["unit"].lower().split())]
     return Printed(parts, Decimal(f"{sign}{whole}.{parts['fraction'] or ''}e{exponent}"), unit)

@@ -1,5 +1,7 @@
 """A value as it was printed, and whether a measured one would have been printed so."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from innerproduct.base.errors import UserError
@@ -24,19 +26,19 @@ def agrees(published: Any, measured: Any, allowance: Printed | None = None) -> b
     return published == measured if isinstance(measured, str) else read_number(published).covers(measured, allowance)
 
 
-def as_published(published: Any, measured: Any) -> str | None:
+def as_published(published: Any, measured: Any, telling: bool = False) -> str | None:
     """The measured number, or list of numbers, as the published one was printed. None for anything else."""
     if isinstance(measured, list):
         items = published if isinstance(published, list) else _split(published)
         if not items:
             return None
-        shown = [as_published(items[min(place, len(items) - 1)], one) for place, one in enumerate(measured)]
+        shown = [as_published(items[min(place, len(items) - 1)], one, telling) for place, one in enumerate(measured)]
         ends = "[]" if isinstance(published, list) else _brackets(published.strip()) or ("", "")
         return None if None in shown else ends[0] + ", ".join(map(str, shown)) + ends[1]
     if isinstance(measured, bool) or not isinstance(measured, int | float) or isinstance(published, list):
         return None
     try:
-        return read_number(published).reprint(measured)
+        return read_number(published).reprint(measured, telling)
     except UserError:  # an item past the end of a list that was too short to be read
         return None
 
@@ -67,6 +69,9 @@ def _brackets(text: str) -> str:
 def _split(text: str) -> list[str]:
     """The items of "(2, 6, 1024)" or "[[8, 1], [7, -5]]"."""
     text = text.strip()
+    with suppress(ValueError, RecursionError):  # tokens, whose spaces and commas count
+        if text.startswith('["') and all(isinstance(item, str) for item in json.loads(text)):
+            return json.loads(text)
     inner = text[1:-1] if _brackets(text) else text
     items, depth = [""], 0
     for character in inner:

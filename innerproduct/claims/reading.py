@@ -90,7 +90,7 @@ def read_article(file: Path, text: str, models: Collection[str]) -> list[tuple[C
         on_line[marked.line] += 1
         name = f"{file.name}:{marked.line}" + (f"#{on_line[marked.line]}" if on_line[marked.line] > 1 else "")
         about: dict[str, Any] = {"source": file.name, "where": f"line {marked.line}", "model": marked.model}
-        found.append((Claim(name, origin, marked.number, marked.text, bare=not marked.quoted, **about), marked))
+        found.append((Claim(name, origin, marked.number, marked.text, bare=not marked.value.quoted, **about), marked))
     if not found:
         example = "9.4%<!-- smollm2: rank.target.probability -->"
         raise UserError(f"{file} holds no claim, so nothing was checked. Mark a value as in {example}.")

@@ -4,12 +4,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from innerproduct.base.errors import UserError
+from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import replacing
-from innerproduct.claims.article import Marked, sentence_at
+from innerproduct.base.terminal import say
+from innerproduct.claims.article import Marked, passed_over, sentence_at
 from innerproduct.claims.checking import check_claims
 from innerproduct.claims.ledger import DIFFERS, NOT_RUN, REPRODUCED, judge_each
-from innerproduct.claims.reading import Claim, article_text, read_article
+from innerproduct.claims.reading import ROOTS, Claim, article_text, read_article
 from innerproduct.config.settings import current_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.preparing import Setup
@@ -26,7 +27,11 @@ def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
     texts = {file: article_text(file) for file in files}
     marked = {file: read_article(file, text, models) for file, text in texts.items()}
     claims = [claim for pairs in marked.values() for claim, _ in pairs]
-    check_claims(claims, setup.steps)
+    for note in check_claims(claims, setup.steps):
+        say(f"Note: {note}")
+    for file, pairs in marked.items():
+        if lines := passed_over(texts[file], [one for _, one in pairs], {*models, *ROOTS}):
+            say(f"Not checked, as the comment is in code or mistyped: {file}, line {listing(map(str, lines), 12)}.")
     numbers = _measure_for(claims, setup)
     judged = {file: judge_each([claim for claim, _ in pairs], numbers, setup.steps) for file, pairs in marked.items()}
 
@@ -35,10 +40,17 @@ def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
         text, mended = _mend(file, texts[file], pairs, judged[file], numbers, setup) if fix else (texts[file], {})
         if mended:
             _write(file, texts[file], text)
+        sentences = {place: sentence_at(text, one.place) for place, one in mended.items()}
         for place, ((claim, _), outcome) in enumerate(zip(pairs, judged[file], strict=True)):
             if place in mended:
-                print(visible(f"{claim.origin}: {claim.published} is now {mended[place].text} ({_name(claim)})"))
-                print(visible(f"    Reread: {sentence_at(text, mended[place].start)}"))
+                show = repr if mended[place].value.quoted else str
+                print(
+                    visible(
+                        f"{claim.origin}: {show(claim.published)} is now {show(mended[place].text)} ({_name(claim)})"
+                    )
+                )
+                if sentences[place] != sentences.get(place + 1):
+                    print(visible(f"    Reread: {sentences[place]}"))
             elif outcome["verdict"] != REPRODUCED:
                 by_hand = ". Rewrite it by hand." if fix and outcome["verdict"] == DIFFERS else ""
                 print(visible(f"{claim.origin}: {_account(claim, outcome)} ({_name(claim)}){by_hand}"))
@@ -67,11 +79,13 @@ def _mend(
 ) -> tuple[str, dict[int, Marked]]:
     """The new text, and each rewritten value by its place. One that would not read back as reproduced is left."""
     wrong = {place: outcome["measured"] for place, outcome in enumerate(judged) if outcome["verdict"] == DIFFERS}
-    values = {place: new for place, one in wrong.items() if (new := pairs[place][1].replacement(one))}
+    values = {place: edits for place, one in wrong.items() if (edits := pairs[place][1].edits(one))}
     while values:
-        new_text = text
-        for place in sorted(values, reverse=True):
-            new_text = new_text[: pairs[place][1].start] + values[place] + new_text[pairs[place][1].end :]
+        pieces, done = [], 0
+        for start, end, new in sorted({edit for edits in values.values() for edit in edits}):
+            pieces += [text[done:start], new]
+            done = end
+        new_text = "".join(pieces) + text[done:]
         try:
             again = read_article(file, new_text, numbers["models"])
             outcomes = judge_each([claim for claim, _ in again], numbers, setup.steps)
