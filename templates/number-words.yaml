@@ -1,5 +1,5 @@
 # What each number is, for the table of claims. A key is the number's name with each [...] emptied.
-# {0} stands for what the first held, and {#0} for that place counted from 1.
+# {0} stands for the value in the first [field=value]. Where it holds a place, {@0} is that, and {#0} counts from 1.
 
 exact.searches[].found: whether search {#0} finds the word
 exact.pairs[][].score: spelling score of {0} and {1}
@@ -22,7 +22,7 @@ square.flipped: its answer when transposed
 count.tokens[].y: the small matrix's output for token {#0}
 count.weights: weights in the small matrix
 count.tokens[].multiply_adds: multiply-adds after token {#0}
-neuron.products[]: the neuron's product at place {0}
+neuron.products[]: the neuron's product at place {@0}
 neuron.sum: the neuron's sum of products
 neuron.z: that sum plus the bias
 neuron.output: the neuron's output
@@ -53,6 +53,7 @@ near.words[].nearest[]: neighbour {#1} of {0}
 pairs.pairs[][].closeness: closeness of {0} and {1}
 pairs.pairs[][].place: rank of {1} among the neighbours of {0}
 pairs.baseline.mean: mean closeness of random tokens
+nicknames.holding: nicknames whose own name beats the other names, however narrowly
 nicknames.holds_for_some_only: whether only some nicknames are nearest their own name
 nicknames.nicknames[].own_is_nearest: whether {0} is nearest its own name
 nicknames.nicknames[].neighbours: a neighbour of {0}
@@ -76,13 +77,13 @@ rank.target.place: the target's rank
 rank.target.score: the target's score
 cases.cases[].lead: the lead in case {#0}
 cases.mean.lead: the mean lead over the cases
-cases.mean.blocks[].mixer: attention's mean share in block {0}
-cases.mean.blocks[].heads[]: the mean share of head {0}.{1}
+cases.mean.blocks[].mixer: attention's mean share in block {@0}
+cases.mean.blocks[].heads[]: the mean share of head {@0}.{@1}
 rows.x_shape: shape of the widening matrix's input
 rows.w_shape: shape of the widening matrix
 rows.y_shape: shape of the widening matrix's output
 rows.equal: whether its output is the matrix product
-rows.shown[].model: its output {0}, for the last token
+rows.shown[].model: its output {@0}, for the last token
 rows.rows_matching: outputs that equal their own dot product
 storage.bits_per_weight: the bits stored for each weight
 storage.format: how the weights are stored
@@ -123,6 +124,7 @@ work.head_share: the output layer's share of the multiply-adds
 work.parameters: parameters
 work.outside_matrices: parameters outside matrices
 work.blocks: blocks
+work.width: numbers in the vector of a token
 work.roles[].parameters: parameters in the {0}
 work.block_kinds[].multiply_adds: multiply-adds in one block
 work.block_kinds[].multiply_adds_in_all: multiply-adds in all such blocks

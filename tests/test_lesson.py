@@ -157,6 +157,9 @@ def test_every_shipped_claim_has_words(built):
     assert [number for number, words in worded.items() if re.search("[›{]", words)] == []
     assert in_words('pairs.pairs[a=" x + y"][b=z].closeness', phrases) == "closeness of ␣x␣+␣y and z"
     assert in_words("mine.long_rows[2].size", phrases) == "mine › long rows › 2 › size"
+    # A place is no size, and a token no place.
+    assert in_words("foundations.cosines.cases[0].std", phrases) == "foundations › cosines › cases › 0 › std"
+    assert in_words('rank.top[token=" a"].score', phrases) == "rank › top › ␣a › score"
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from innerproduct.claims.notation import read_number
 from innerproduct.config.settings import current_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.preparing import Setup
+from innerproduct.report.wording import in_words, read_phrases
 from innerproduct.results.numbers import leaves
 from innerproduct.text import shortened, visible
 
@@ -29,6 +30,14 @@ def names(words: list[str], model: str | None, all: bool, configfile: list[Path]
     found = [(f"{name}: {path}", value) for name, results in chosen.items() for path, value in leaves(results)]
     found += [] if model else leaves(numbers)
     matching = [(name, value) for name, value in found if not any(_misses(word, name, value) for word in words)]
+    if not matching:  # the report may call it something else
+        phrases = read_phrases("number-words.yaml")
+        worded = ((name, in_words(name.split(": ", 1)[-1], phrases), value) for name, value in found)
+        matching = [
+            (name, value)
+            for name, phrase, value in worded
+            if not any(_misses(word, f"{name} {phrase}", value) for word in words)
+        ]
     shown = matching if all or len(matching) <= 50 else [one for one in matching if not LATE_ITEM.search(one[0])]
     for name, value in shown:
         print(visible(f"{name} = {shortened(json.dumps(value, ensure_ascii=False), 80)}"))

@@ -10,6 +10,7 @@ from innerproduct.results.numbers import QUOTED, split_path
 from innerproduct.text import visible_token
 
 PLUS = re.compile(rf'((?:{QUOTED}|[^"])*?) \+ (.*)')
+BLANK = re.compile(r"\{[#@]?\d\}")
 
 
 def read_phrases(name: str) -> dict[str, str]:
@@ -24,23 +25,31 @@ def read_phrases(name: str) -> dict[str, str]:
 
 
 def in_words(number: str, phrases: dict[str, str]) -> str:
-    """A phrase is found by the name with each [...] emptied. number-words.yaml explains {0} and {#0}."""
+    """A phrase is found by the name with each [...] emptied. number-words.yaml explains {0}, {#0} and {@0}."""
     if added := PLUS.fullmatch(number):
         return f"{in_words(added[1], phrases)}, plus {in_words(added[2], phrases)}"
-    pattern, chosen, plain = "", [], []
-    for part in split_path(number):
-        key = part["key"] or (part["name"] and part["name"][1:-1])
-        if not key:
-            value = part["index"] or (part["value"] or "each").removeprefix('"').removesuffix('"')
-            chosen.append(visible_token(value) if value != value.strip() else value)
-        pattern += f".{key}" if key else "[]"
-        plain.append(key.replace("_", " ") if key else chosen[-1])
+    pattern, blanks, plain = "", dict[str, str](), []
+    try:
+        parts = split_path(number)
+    except UserError:  # a key of the author's own can hold anything
+        return number
+    for part in parts:
+        if key := part["key"] or (part["name"] and part["name"][1:-1]):
+            pattern += f".{key}"
+            plain.append(key.replace("_", " "))
+            continue
+        value = part["index"] or (part["value"] or "each").removeprefix('"').removesuffix('"')
+        plain.append(visible_token(value) if value != value.strip() else value)
+        nth = pattern.count("[]")
+        if not part["index"]:
+            blanks[f"{{{nth}}}"] = plain[-1]
+        elif value.isdecimal():
+            blanks[f"{{#{nth}}}"] = str(int(value) + 1)
+        if value.isdecimal():
+            blanks[f"{{@{nth}}}"] = value
+        pattern += "[]"
     phrase = phrases.get(pattern.removeprefix(".").removeprefix("foundations."))
-    if phrase is None:
+    # An item that is picked by its place cannot fill the blank for its name, nor the other way round.
+    if phrase is None or not set(BLANK.findall(phrase)) <= blanks.keys():
         return " › ".join(plain)
-
-    def fill(found: re.Match[str]) -> str:
-        value = chosen[int(found[2])] if int(found[2]) < len(chosen) else found[0]
-        return str(int(value) + 1) if found[1] and value.isdecimal() else value
-
-    return re.sub(r"\{(#?)(\d)\}", fill, phrase)
+    return BLANK.sub(lambda blank: blanks[blank[0]], phrase)
