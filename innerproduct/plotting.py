@@ -60,11 +60,16 @@ def label_points(axes: Axes, points: list[tuple[float, float, str, dict[str, Any
     for (x, y, text, look), (across, up) in zip(points, spots, strict=True):
         width = 5.6 * len(text) + 2
         shifts = [(side, 11 * lift) for lift in sorted(range(-8, 9), key=abs) for side in (9, -9 - width)]
-        boxes = [Bbox.from_bounds(across + side, up + lift - 5, width, 10) for side, lift in shifts]
-        clashes = [box.count_overlaps(taken) + 9 * (frame.count_contains(box.corners()) < 4) for box in boxes]
-        best = clashes.index(min(clashes))
-        taken.append(boxes[best])
-        (side, lift), on_right = shifts[best], shifts[best][0] > 0
+        tried: list[tuple[int, float, int, Bbox]] = []
+        for side, lift in shifts:
+            box = Bbox.from_bounds(across + side, up + lift - 5, width, 10)
+            clashes = box.count_overlaps(taken) + 9 * (frame.count_contains(box.corners()) < 4)
+            tried.append((clashes, side, lift, box))
+            if not clashes:
+                break
+        _, side, lift, box = min(tried, key=lambda one: one[0])
+        taken.append(box)
+        on_right = side > 0
         end = to_points.inverted().transform((across + (side if on_right else side + width), up + lift))
         axes.plot((x, end[0]), (y, end[1]), color=GREY, linewidth=0.5, zorder=0, scalex=False, scaley=False)
         axes.text(end[0], end[1], text, ha="left" if on_right else "right", va="center", **look)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from innerproduct.pipeline.admitting import Admission
 from innerproduct.pipeline.jobs import Job
 from tests.support import tiny
+from tests.support.project import Project
 
 HEAD = "import os, signal, sys, time\nfrom pathlib import Path\nfrom innerproduct.step import Result\n\n"
 # It ends only if the other model's worker gets here too.
@@ -144,3 +146,15 @@ def test_a_stopped_run_does_not_wait_for_its_step_and_leaves_no_process(brief, s
     assert len(family) >= 3 and process.returncode != 0 and "Traceback" not in said
     assert all(one.status() == psutil.STATUS_ZOMBIE for one in psutil.wait_procs(family, timeout=1)[1])
     assert not list(brief.results.glob(".cache/sleeping/*.json"))
+
+
+@pytest.mark.whole
+def test_ctrl_c_while_the_hub_is_asked_gives_one_line(tmp_path, hub):
+    hub.silent = True
+    project = Project(tmp_path, **hub.environment(tmp_path / "hub")).configure(models=[{"name": "m", "repo": "a/b"}])
+    with project.start() as process:
+        while not hub.requests and process.poll() is None:
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "Traceback" not in said and said.count("the run was stopped") == 1

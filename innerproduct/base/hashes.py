@@ -30,7 +30,7 @@ def settled_stamp(path: Path) -> Stamp:
 
 def check_unchanged(stamps: Mapping[str, Stamp]) -> None:
     for path, expected in stamps.items():
-        if not Path(path).is_file() or stamp(Path(path)) != expected:
+        if not (file := Path(path)).is_file() or stamp(file) != expected:
             raise UserError(f"{path} changed while it was in use, so nothing made from it was kept. Run again.")
 
 

@@ -35,6 +35,7 @@ from innerproduct.sources.source import Source
 SHARED, REFUSAL = CACHE / "plan.pickle", CACHE / "refusal.txt"
 # Set by a command that runs the workflow for its numbers, and has its own account to give of them.
 UNPUBLISHED = "INNERPRODUCT_RERUNNING"
+STOPPED = "the run was stopped. The same command goes on from here."
 Task = Callable[[], Outcome | None]
 
 
@@ -226,9 +227,12 @@ class Run:
             raise SystemExit(1) from None
 
     def _interrupt(self, *_: Any) -> None:
+        hooks.log_from(self._workflow, logging.CRITICAL)  # first, since each stopped worker fails a job
         self._workers.stop()
-        self._refusals = {"the run was stopped. The same command goes on from here.": None}
-        hooks.log_from(self._workflow, logging.CRITICAL)
+        self._refusals = {STOPPED: None}
+        if not self._workflow.scheduler:  # until then, Snakemake would answer with a traceback
+            say_refusal(STOPPED)
+            raise SystemExit(1)
         raise KeyboardInterrupt
 
     def _say_ending(self, key: str) -> None:
