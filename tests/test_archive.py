@@ -144,6 +144,15 @@ def test_a_small_number_is_held_to_its_own_size(dtype):
     assert len(sort_numbers(old, numbers(1.6e-3, 1e-5)).different) == 2
 
 
+def test_the_names_of_an_own_step_earn_no_leniency():
+    def numbers(value):
+        steps = {"source": {"dtype": "float32"}, "dot": {"gap": value}, "chat": {"gap": value, "error": value / 1e4}}
+        return {"models": {"m": steps}, "foundations": {}, "comparisons": []}
+
+    outcome = sort_numbers(numbers(0.66), numbers(0.2), {"chat"})
+    assert [row[0] for row in outcome.different] == ["models.m.chat.gap", "models.m.chat.error"]
+
+
 def test_striking_a_file_from_the_checksums_does_not_hide_its_loss(author):
     files = contents(author.archive)
     del files["results/claims.csv"]

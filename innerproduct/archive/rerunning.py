@@ -29,6 +29,7 @@ class Rerun:
     numbers: Numbers
     left_out: dict[str, str]  # models, with the reason
     other_code: set[str]  # steps that were run again, though not with the very code that the archive has
+    own_steps: frozenset[str]
 
 
 def rerun(archive: Archive, folder: Path, model_paths: dict[str, Path], trust_code: bool, device: str | None) -> Rerun:
@@ -71,7 +72,7 @@ def rerun(archive: Archive, folder: Path, model_paths: dict[str, Path], trust_co
     for results in [] if trust_code else [*numbers["models"].values(), numbers["foundations"]]:
         for step in authorship.replaced & results.keys():
             del results[step]
-    return Rerun(numbers, left_out, set() if trust_code else authorship.other_code)
+    return Rerun(numbers, left_out, set() if trust_code else authorship.other_code, authorship.names.steps)
 
 
 def _names(entry: dict[str, Any], archived: dict[str, Any]) -> list[str]:

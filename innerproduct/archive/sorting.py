@@ -1,6 +1,7 @@
 """Sort each archived number by how a new run's compares: identical, within rounding, or different."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,9 +20,8 @@ DISTANCE, NEARLY_ZERO = re.compile(r"^comparisons.*((\.|_)kl(_\w+)?|gap)$|log_ra
 # These measure rounding itself, so another processor may change them freely.
 ABOUT_ROUNDING = re.compile(r"(^|\.)(share_of_bound|bit_identical|rows_bit_identical|solo_drift|bound)$")
 EQUAL_VERDICTS = ("bit-identical", "within rounding")
-# Worked out from other numbers, which are themselves checked, or not numbers at all.
+# The parts of a comparison that are worked out from numbers which are themselves checked, or are no numbers at all.
 DERIVED = {
-    "source",
     "moved",
     "numbers_moved",
     "numbers_compared",
@@ -42,13 +42,16 @@ class Sorted:
     steps_not_run: set[str] = field(default_factory=set)
 
 
-def sort_numbers(old: Numbers, new: Numbers) -> Sorted:
-    """Models and comparisons that were not run again are passed over. Numbers that only the new run has are too."""
+def sort_numbers(old: Numbers, new: Numbers, own_steps: Collection[str] = ()) -> Sorted:
+    """Models and comparisons that were not run again are passed over. Numbers that only the new run has are too.
+
+    In `own_steps`, a name such as `gap` means what its author meant, and so earns no leniency.
+    """
     outcome = Sorted()
     dtypes = {name: model["source"]["dtype"] or "float32" for name, model in old["models"].items()}
     for name in (name for name in old["models"] if name in new["models"]):
-        _sort_steps(outcome, f"models.{name}", old["models"][name], new["models"][name], dtypes[name])
-    _sort_steps(outcome, "foundations", old["foundations"], new["foundations"], "float64")
+        _sort_steps(outcome, f"models.{name}", old["models"][name], new["models"][name], dtypes[name], own_steps)
+    _sort_steps(outcome, "foundations", old["foundations"], new["foundations"], "float64", own_steps)
     again = {(one["a"], one["b"]): one for one in new["comparisons"]}
     for one in (one for one in old["comparisons"] if (one["a"], one["b"]) in again):
         dtype = max(dtypes[one["a"]], dtypes[one["b"]], key=TOLERANCES.__getitem__)
@@ -57,15 +60,15 @@ def sort_numbers(old: Numbers, new: Numbers) -> Sorted:
     return outcome
 
 
-def _sort_steps(outcome: Sorted, place: str, old: Numbers, new: Numbers, dtype: str) -> None:
-    for step in (step for step in old if step not in DERIVED):
+def _sort_steps(outcome: Sorted, place: str, old: Numbers, new: Numbers, dtype: str, own: Collection[str]) -> None:
+    for step in (step for step in old if step != "source"):
         if step not in new:
             outcome.steps_not_run.add(step)
         elif not (isinstance(old[step], dict) and all(Outcome.read(one[step]).skipped for one in (old, new))):
-            _sort(outcome, f"{place}.{step}", old[step], new[step], dtype)
+            _sort(outcome, f"{place}.{step}", old[step], new[step], dtype, step in own)
 
 
-def _sort(outcome: Sorted, place: str, old: Any, new: Any, dtype: str) -> None:
+def _sort(outcome: Sorted, place: str, old: Any, new: Any, dtype: str, own: bool = False) -> None:
     found = dict(leaves(new, place))
     archived, largest = list(leaves(old, place)), dict[str, float]()
     for name, value in archived:
@@ -76,16 +79,18 @@ def _sort(outcome: Sorted, place: str, old: Any, new: Any, dtype: str) -> None:
         if before == after:
             outcome.identical += 1
         else:
-            (outcome.rounding if _is_rounding(name, before, after, dtype, largest) else outcome.different).append(
-                (name, before, after)
+            size = (
+                abs(before) if isinstance(before, float) and MAGNITUDE.search(name) else largest.get(_series(name), 0)
             )
+            is_rounding = _is_rounding("" if own else name, before, after, dtype, size)
+            (outcome.rounding if is_rounding else outcome.different).append((name, before, after))
 
 
 def _series(name: str) -> str:
     return re.sub(r"\[\d+\]", "[]", name)
 
 
-def _is_rounding(name: str, before: Any, after: Any, dtype: str, largest: dict[str, float]) -> bool:
+def _is_rounding(name: str, before: Any, after: Any, dtype: str, size: float) -> bool:
     if isinstance(before, str) and isinstance(after, str) and "\ufffd" in before:  # an older release hid these bytes
         return re.sub("\ufffd+", "?", before) == re.sub(r"(\\x[0-9a-f]{2})+", "?", after)
     if name.endswith(".verdict"):
@@ -102,6 +107,5 @@ def _is_rounding(name: str, before: Any, after: Any, dtype: str, largest: dict[s
         return False
     if DISTANCE.search(name) and gap <= NEARLY_ZERO:
         return True
-    size = abs(before) if MAGNITUDE.search(name) else largest[_series(name)]
     relative = max(relative, absolute / 2) if re.search("perplexity|kl_max|mended_kl", name) else relative
     return gap <= min(absolute + relative * abs(before), SHARES[dtype] * size)

@@ -65,7 +65,7 @@ def _show_environment(described: dict[str, Any], old: Numbers, new: Numbers) -> 
 
 
 def _show_numbers(old: Numbers, again: Rerun) -> int:
-    outcome, left_out = sort_numbers(old, again.numbers), again.left_out
+    outcome, left_out = sort_numbers(old, again.numbers, again.own_steps), again.left_out
     for name, reason in left_out.items():
         print(visible(f"Not re-run: the model {name}, because {reason}."))
     if outcome.steps_not_run:
