@@ -27,6 +27,7 @@ MENDS = {
 TEXT_OR_LIST = ["string", "array"]
 FREE_TEXT = (("report", "title"), ("report", "author"))
 COMMENT = re.compile(r"[ \t]+(#[^\r\n]*)")
+TAG_OR_ANCHOR = re.compile(r"(?:&|!(?!!\w))\S*")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -140,7 +141,7 @@ class _Builder:
             # A heading whose entries are all commented out.
             return {} if wanted == "object" else [] if wanted == "array" else None
         if not quoted and wanted in ("string", None) and ("inputs" in place or place in FREE_TEXT):
-            self.check_whole(node, place)
+            self.check_whole(node, place, wanted == "string")
         if wanted in ("string", TEXT_OR_LIST):
             return self.text(node, schema, place, quoted)
         if wanted == "boolean":
@@ -153,10 +154,14 @@ class _Builder:
         except (ValueError, yaml.YAMLError):
             return text
 
-    def check_whole(self, node: yaml.Node, place: Place) -> None:
-        """Without quotes, a # after a space starts a comment, even in the middle of a sentence."""
+    def check_whole(self, node: yaml.Node, place: Place, is_text: bool) -> None:
+        """Without quotes, a # after a space starts a comment, and a first word with ! or & is a tag or an anchor."""
+        first = TAG_OR_ANCHOR.match(self.typed, node.start_mark.index)
+        if first and not (first[0].startswith("&") and f"*{first[0][1:]}" in self.typed):
+            reading = f"{show_place(place)} is read as {node.value!r}, since YAML drops {first[0][:40]!r}."
+            raise self.refuse(node, f"{reading} Put quotes round the text that you mean.")
         rest = COMMENT.match(self.typed, node.end_mark.index)
-        if rest and node.tag not in TYPED:
+        if rest and (is_text or node.tag not in TYPED):
             reading = f"{show_place(place)} is read as {node.value!r}, since YAML takes {rest[1][:40]!r} for a comment."
             doubt = self.refuse(node, f"{reading} Put quotes round the text that you mean.")
             if not re.match(r"#+(\s|$)", rest[1]):
