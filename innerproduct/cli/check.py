@@ -11,7 +11,7 @@ from innerproduct.claims.article import Marked, passed_over, sentence_at
 from innerproduct.claims.checking import check_claims
 from innerproduct.claims.ledger import DIFFERS, NOT_RUN, REPRODUCED, judge_each
 from innerproduct.claims.reading import ROOTS, Claim, article_text, read_article
-from innerproduct.config.settings import current_config
+from innerproduct.config.settings import current_config, own_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.preparing import Setup
 from innerproduct.results.numbers import Numbers, split_path, tally_sentence
@@ -27,6 +27,8 @@ def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
     texts = {file: article_text(file) for file in files}
     marked = {file: read_article(file, text, models) for file, text in texts.items()}
     claims = [claim for pairs in marked.values() for claim, _ in pairs]
+    if not (setup.settings.files or own_config()) and any(claim.model not in (None, *models) for claim in claims):
+        say("Note: this folder has no config.yaml, so the default models are used. Name your folder with -d.")
     for note in check_claims(claims, setup.steps):
         say(f"Note: {note}")
     for file, pairs in marked.items():

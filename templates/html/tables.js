@@ -33,6 +33,11 @@ for (const block of document.querySelectorAll(".searchable")) {
     for (const part of block.querySelectorAll(":scope > :is(.scroll, p, ul)")) {
       part.hidden = words.length > 0 && !part.querySelector("tbody tr:not([hidden])");
     }
+    let below = false; // whether anything is left under this heading
+    for (const part of [...block.children].reverse()) {
+      if (part.matches("h3")) [part.hidden, below] = [words.length > 0 && !below, false];
+      else below ||= !!part.querySelector("tbody tr:not([hidden])");
+    }
     found.value = words.length ? `${rows.filter((row) => !row.hidden).length} of ${rows.length}` : "";
     fitTables();
   } });
