@@ -64,7 +64,7 @@ dot.terms[].weight: number {#0} of the target's output row
 dot.terms[].product: product {#0} in the target's score
 dot.dot_product: the target's dot product, in float64
 dot.sum_in_dtype: the target's dot product, in the model's dtype
-dot.score: the target's score
+dot.score: the model's own score for the target
 rank.scores: how many scores there are
 rank.equal: whether h @ E.T gives the model's scores
 rank.tied: whether the output layer is the embedding table
@@ -73,7 +73,7 @@ rank.top[].id: id of the token in place {#0}
 rank.top[].score: score of the token in place {#0}
 rank.top[].probability: chance of the token in place {#0}
 rank.target.probability: the target's chance
-rank.target.place: the target's rank
+rank.target.place: the target's rank, with any tie in order of id
 rank.target.score: the target's score
 cases.cases[].lead: the lead in case {#0}
 cases.mean.lead: the mean lead over the cases

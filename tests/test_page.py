@@ -190,7 +190,7 @@ def test_a_claim_is_found_by_its_value_and_leads_to_its_section(open_report):
     page.get_by_role("searchbox").fill("neuron 0.707")
     [row] = page.locator(".searchable tbody tr:visible").all()
     assert "the neuron's output" in row.inner_text() and row.locator("td").nth(3).inner_text() == "0.707"
-    assert page.locator(".searchable h3:visible").count() == 1
+    assert page.locator(".searchable h4:visible").count() == 1
     row.get_by_role("link").click()
     assert page.url.endswith("#a-neuron")
 

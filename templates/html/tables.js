@@ -35,7 +35,7 @@ for (const block of document.querySelectorAll(".searchable")) {
     }
     let below = false; // whether anything is left under this heading
     for (const part of [...block.children].reverse()) {
-      if (part.matches("h3")) [part.hidden, below] = [words.length > 0 && !below, false];
+      if (part.matches("h4")) [part.hidden, below] = [words.length > 0 && !below, false];
       else below ||= !!part.querySelector("tbody tr:not([hidden])");
     }
     found.value = words.length ? `${rows.filter((row) => !row.hidden).length} of ${rows.length}` : "";
