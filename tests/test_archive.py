@@ -129,8 +129,9 @@ def test_an_unpacked_folder_and_a_new_zip_of_it_hold_the_same(author):
 
 def test_a_rerun_of_no_model_does_not_end_as_a_pass(brief):
     brief.run("archive")
-    said = brief.command("verify", *brief.results.glob("*.zip"), "--rerun").stdout
-    assert said.splitlines()[-1].startswith("Not verified: no model was re-run")
+    said = brief.command("verify", *brief.results.glob("*.zip"), "--rerun")
+    assert said.stdout.splitlines()[-1].startswith("Not verified: no model was re-run")
+    assert "could not be fetched" not in said.stderr
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

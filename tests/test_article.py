@@ -6,7 +6,10 @@ import pytest
 
 from innerproduct.base.errors import UserError
 from innerproduct.claims.article import find_marked, passed_over, sentence_at
+from innerproduct.claims.checking import check_claims
 from innerproduct.claims.printed import as_published
+from innerproduct.claims.reading import read_all
+from innerproduct.config.steps import find_steps
 
 MARK = "<!-- m: rank.top[0].score -->"
 
@@ -154,3 +157,13 @@ def test_check_measures_only_what_it_needs_and_fix_changes_nothing_else(brief, b
     brief.write("bad.md", "5%<!-- tiny: rank.probability -->")
     assert "rank.target.probability" in brief.command("check", "bad.md", status=2).refusal()
     assert "tiny: rank.scores = 512\n" in brief.command("names", "rank", "512").stdout
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [("summed over 12", '"over" is read as'), ("in block 3 576", "one number"), ("in block 3 `576`", None)],
+)
+def test_a_value_that_may_have_taken_in_its_neighbour_gets_a_note(written, said):
+    Path("a.md").write_text(f"{written}{MARK}")
+    notes = check_claims(read_all([Path("a.md")], ["m"]), find_steps())
+    assert [said in note and "a.md" in note for note in notes] == [True] * bool(said)

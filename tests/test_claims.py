@@ -202,7 +202,7 @@ def test_an_altered_value_differs_and_strict_fails_after_the_report_is_written(p
 
     project.configure(**settings, strict=True, report={"title": "Strict"})
     for _ in range(2):
-        assert "Differs: b/neuron/output: published 0.7070" in project.run(status=1).stderr
+        assert "Differs: b/neuron/output: published 0.7070, measured 0.7068\n" in project.run(status=1).stderr
     assert "<title>Strict</title>" in project.html and "1 claim differs" in project.prose
 
     before = project.outputs()

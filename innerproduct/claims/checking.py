@@ -25,7 +25,7 @@ def check_claims(claims: list[Claim], steps: Mapping[str, Step]) -> list[str]:
     """Returns what the user should know of how their values are read."""
     inputs = {name for step in steps.values() for name in step.inputs}
     of_a_model = {"status", "source", *(name for name, step in steps.items() if not step.is_foundation)}
-    twofold, overs = dict[str, Printed](), list[str]()
+    twofold, overs, spaced = dict[str, Printed](), list[str](), list[str]()
     for claim in claims:
         for name in claim.inputs.keys() - inputs:
             raise UserError(f"{claim.origin}: no step reads an input {name!r}. {suggest(name, inputs)}")
@@ -40,10 +40,14 @@ def check_claims(claims: list[Claim], steps: Mapping[str, Step]) -> list[str]:
         twofold |= {one.parts["number"]: one for one in numbers if one.other_reading}
         # In running text it can be that of "summed over 12 heads".
         overs += [claim.origin for one in numbers if claim.bare and one.qualifier == "over"]
+        spaced += [claim.origin for one in numbers if claim.bare and one.parts["group"] == " "]  # "in block 3 576 rows"
     readings = [f"{text} as {one.digits:f}, not as {one.other_reading}" for text, one in twofold.items()]
     notes = {
         "A lone comma is ambiguous. The claims read {}.": readings,
         '"over" is read as "more than" at {}. Where it is not, put the number in backticks.': overs,
+        "Digits either side of a space are read as one number at {}. Where they are two, put the last in backticks.": (
+            spaced
+        ),
     }
     return [note.format(listing(items, 3)) for note, items in notes.items() if items]
 

@@ -44,7 +44,7 @@ class Setup:
         if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
             raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
 
-    def plan(self, writes: bool, local: bool = True) -> Plan:
+    def plan(self, writes: bool, local: bool = True, names_absent: bool = True) -> Plan:
         """Without `writes`, no weights are downloaded and nothing in the working directory changes."""
         settings = self.settings
         memory = settings.memory and max(settings.memory - OTHER_PROCESSES, settings.memory // 4)
@@ -63,7 +63,7 @@ class Setup:
             resolver.lock.save()
             _remember_keys(plan)
         for source in sources:
-            if source.reason:
+            if source.reason and names_absent:
                 left = "only its shapes are measured" if source.status == SHAPES_ONLY else "it is left out"
                 say(f"{source.name} could not be fetched, so {left}: {source.reason}")
             for note in source.notes:

@@ -129,7 +129,6 @@ def _findings(numbers: Numbers) -> list[str]:
     lines = [f"Not run: {one['id']}, because {one['reason']}" for one in waiting[:10]]
     for claim in [one for one in numbers["claims"] if one["verdict"] == "differs"][:10]:
         show = repr if isinstance(claim["measured"], str) else str  # a token's leading space must be seen
-        lines.append(
-            f"Differs: {claim['id']}: published {show(claim['published'])}, measured {show(claim['measured'])}"
-        )
+        measured = claim["shown"] or show(claim["measured"])
+        lines.append(f"Differs: {claim['id']}: published {show(claim['published'])}, measured {measured}")
     return [*verdict_lines(numbers["comparisons"]), *(shortened(line, 240) for line in lines)]

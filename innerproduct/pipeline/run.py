@@ -79,7 +79,7 @@ class Run:
                 guard.claim_folder()
             if self._eager and local and not (CACHE / "collect").exists():  # a first run is sure to need it
                 self._workers.expect(True, [WARMING], eagerly=True)
-            plan = self._setup.plan(writes=executing, local=local)
+            plan = self._setup.plan(writes=executing, local=local, names_absent=not os.environ.get(UNPUBLISHED))
             # A run that must exit non-zero publishes again, since Snakemake calls no handler when it has no job.
             receipt = publishing.read_receipt()
             self._current = receipt.passes and receipt.is_of(plan.key)
