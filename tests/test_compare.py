@@ -115,6 +115,85 @@ def test_factors_that_do_not_cancel_are_a_fault_under_rounding(llama, altered):
     assert [fault.kind for fault in found.faults] == ["scaled"] and len(found.faults[0].where) == 2
 
 
+def test_a_fused_matrix_cut_in_the_wrong_places(tmp_path, altered):
+    def cut_as_kvq(one):
+        for ending in ("weight", "bias"):
+            q, k, v = names = [one.names(f"{part}_proj.{ending}", 1)[0] for part in "qkv"]
+            fused = torch.cat([one.tensors[name] for name in (k, v, q)])
+            one.tensors |= dict(zip(names, fused.split([32, 16, 16]), strict=True))
+
+    qwen = tiny.save(tmp_path / "qwen", tiny.module("qwen2"))
+    found = compare(qwen, altered(qwen, cut_as_kvq, four_bits))
+    assert kinds(found) == [("reordered", True)] and len(found.faults[0].where) == 6
+
+
+def with_the_next_groups_scale(weight):
+    groups = weight.reshape(-1, 16)
+    scales = groups.abs().amax(1, keepdim=True) / 7
+    return ((groups / scales).round() * scales.roll(1, 0)).view(weight.shape)
+
+
+@pytest.mark.parametrize(
+    ("how", "kind"),
+    [
+        (with_the_next_groups_scale, "scaled"),
+        (lambda w: w * torch.tensor([100.0] + [1.0] * 31)[:, None], "scaled"),
+        (lambda w: w * (torch.arange(w.numel()) < 800).view(w.shape), "zeroed"),
+        (lambda w: w.bfloat16().view(torch.float16).float(), "replaced"),
+    ],
+)
+def test_wrong_scales_a_tail_of_zeros_and_misread_bits(llama, altered, how, kind):
+    assert [fault.kind for fault in compare(llama, altered(llama, changing(DOWN, 1, how))).faults] == [kind]
+
+
+def test_slight_training_and_pruning_are_not_quantising(llama, altered):
+    fresh = altered(llama, changing(NORM, None, torch.ones_like))
+    norms = changing(NORM, None, lambda w: w + 0.01 * torch.randn_like(w))
+    slightly = changing("_proj", None, lambda w: w + 0.003 * w.std() * torch.randn_like(w))
+    pruned = changing(DOWN, None, lambda w: (w * (w.abs() > w.std() / 3)).half())
+    for changes in ([norms], [norms, four_bits], [slightly, four_bits], [pruned]):
+        assert compare(fresh, altered(fresh, *changes)).verdict == "changed"
+
+
+def test_stacked_biases_that_were_trained_from_zero_are_no_fault(tmp_path, altered):
+    trained = tiny.save(tmp_path / "trained", tiny.module("gpt_oss"))
+    found = compare(altered(trained, changing("proj_bias", None, torch.zeros_like)), trained)
+    assert (found.verdict, found.faults) == ("changed", [])
+
+
+def test_a_faint_setting_is_confirmed_under_rounding_and_spelt_as_its_file_does(tmp_path, altered):
+    def as_of_old(one):
+        del one.config["rope_parameters"]
+
+    old = altered(tiny.save(tmp_path / "neox", tiny.module("gpt_neox")), as_of_old, rotary_emb_base=10000, rotary_pct=1)
+    rounding = changing("dense.*weight", None, lambda w: rounded(w, 4, 8))
+    found = compare(old, altered(old, rounding, rotary_emb_base=10001, layer_norm_eps=1e-6))
+    assert {name for fault in found.faults for name in fault.where} == {"rotary_emb_base", "layer_norm_eps"}
+    assert kinds(found) == [("config", True)] * 2
+
+
+def test_what_transformers_makes_of_a_tokenizer_is_no_fault(tmp_path, llama, altered):
+    """It adds an end token to Qwen's, and rebuilds GPT-2's for a Llama but not for a Mistral."""
+    model = gguf_files.module("qwen2")
+    found = compare(tiny.save(tmp_path / "qwen", model), gguf_files.save(tmp_path / "qwen.gguf", model))
+    assert found.verdict == "identical"
+
+    def as_smollm2(one):
+        tokenizer, digits = one.files["tokenizer.json"], {"type": "Digits", "individual_digits": True}
+        tokenizer["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [digits, tokenizer["pre_tokenizer"]]}
+        tokenizer["model"]["vocab"]["Ġ1"] = len(tokenizer["model"]["vocab"])
+        tokenizer["model"]["merges"].append(["Ġ", "1"])
+        one.files["tokenizer_config.json"] |= {"tokenizer_class": "GPT2Tokenizer", "unk_token": "</s>"}
+
+    reference = altered(llama, as_smollm2)
+    assert compare(reference, altered(reference, model_type="mistral", sliding_window=None)).verdict == "identical"
+
+
+def test_no_disagreement_is_shown_within_a_character(llama, altered):
+    found = compare(llama, altered(llama, changing(OUT, 1, torch.t)), text="医師 a " * 60).numbers["disagreements"]
+    assert found and not any("\\x" in row["after"] + row["next"] for row in found)
+
+
 def test_another_pre_tokenizer_and_tokens_without_a_row(llama, altered):
     def change(one):
         tokenizer = one.files["tokenizer.json"]

@@ -19,7 +19,10 @@ def find_causes(diagnosis: Diagnosis, vocabulary: Tokenizers, detail: dict[str, 
     every, levels = list(survey.matches), Counter(one.level for one in diagnosis.sound)
     if rows := diagnosis.movements:
         matrices = sum(one.matrix for one in survey.matches.values())
-        causes.append((CHANGED, wording.movements_in_words(rows, short_names(every), matrices)))
+        words = wording.movements_in_words(rows, short_names(every), matrices)
+        rounded = any(one.matrix and one.level == QUANTISED for one in survey.matches.values())
+        rounded = rounded or any(summarise(weights).quantised for weights in survey.pairing.opened)
+        causes.append((CHANGED, words + ", any quantising included" * (rounded and rows[0]["matrix"])))
     if survey.added:
         causes.append((CHANGED, said_of(survey.added, survey.added + every, "is new")))
     new_rows = max((one.new_rows for one in diagnosis.sound), key=abs, default=0)
@@ -48,10 +51,10 @@ def find_causes(diagnosis: Diagnosis, vocabulary: Tokenizers, detail: dict[str, 
     return level, [words for _, words in causes]
 
 
-def asides(pairing: Pairing, vocabulary: Tokenizers) -> str:
+def asides(pairing: Pairing, vocabulary: Tokenizers, settings: list[str]) -> str:
     """Differences that are no fault here, and that a user would still want to hear of."""
     ours, theirs = (context_length(side.skeleton.config.to_dict()) for side in pairing.parameters)
-    others = [name for fault in vocabulary.unless_trained for name in fault.where]
+    others = settings + [name for fault in vocabulary.unless_trained for name in fault.where]
     others += ["chat_template"] if vocabulary.chat else []
     said = [f"It also differs in {in_words(list(dict.fromkeys(others)))}."] if others else []
     said += [f"Its context is {theirs:,} tokens, not {ours:,}."] if ours and theirs and ours != theirs else []

@@ -19,7 +19,7 @@ from innerproduct.diff.subjects import in_words, said_of
 from innerproduct.diff.survey import Survey
 from innerproduct.diff.tokenizing import Tokenizers
 from innerproduct.diff.trials import UNFIT, Trials
-from innerproduct.results.comparison import CHANGED, FAULTY, IDENTICAL, KINDS, QUANTISED, ROUNDING, Comparison, Fault
+from innerproduct.results.comparison import CHANGED, FAULTY, IDENTICAL, KINDS, QUANTISED, Comparison, Fault
 from innerproduct.text import shortened
 
 # A KL that float32's own rounding can give.
@@ -41,7 +41,7 @@ def decide(case: Case) -> Comparison:
     survey, unchecked = case.survey, _why_unchecked(case)
     effect = case.found.effect() if case.found and (not unchecked or case.vocabulary.same_meaning) else None
     evidence: dict[str, Any] = {"unchecked": unchecked, "mended_kl": None, "movements": [], "costs": None}
-    level, causes, faults, mend = CHANGED, list[str](), list[Fault](), ""
+    level, causes, faults, mend, meant = CHANGED, list[str](), list[Fault](), "", list[str]()
     if survey:
         diagnosis = Diagnosis(survey, set() if unchecked else find_rewrites(survey, case.trials), not unchecked)
         level, causes = find_causes(diagnosis, case.vocabulary, case.detail)
@@ -50,7 +50,9 @@ def decide(case: Case) -> Comparison:
             for one in diagnosis.findings
         ]
         if not unchecked:
-            faults, evidence["mended_kl"], mend = _tried(case, diagnosis, faults, level)
+            configs = Configs(case.pairing, resized=any(one.new_rows for one in survey.matches.values()))
+            faults, evidence["mended_kl"], mend = _tried(case, configs, diagnosis, faults, level)
+            meant = [row["setting"] for key in configs.felt for row in configs.described(key)]
             evidence["movements"] = diagnosis.movements
             differing = [one.name for one in diagnosis.sound if one.level != IDENTICAL]
             comparable = differing and not (faults or diagnosis.rewritten or survey.added)
@@ -73,7 +75,7 @@ def decide(case: Case) -> Comparison:
     if unchecked:
         sentence = f"Changed, and not checked for faults: {unchecked}. {measured}"
         return Comparison(CHANGED, sentence, [], effect, evidence)
-    words = [wording.sound_in_words(level, causes, effect), measured, asides(case.pairing, case.vocabulary)]
+    words = [wording.sound_in_words(level, causes, effect), measured, asides(case.pairing, case.vocabulary, meant)]
     return Comparison(level, " ".join(filter(None, words)), [], effect, evidence)
 
 
@@ -109,10 +111,11 @@ def _why_not_clean(case: Case, level: str) -> str | None:
     return None
 
 
-def _tried(case: Case, diagnosis: Diagnosis, faults: list[Fault], level: str) -> tuple[list[Fault], float | None, str]:
+def _tried(
+    case: Case, configs: Configs, diagnosis: Diagnosis, faults: list[Fault], level: str
+) -> tuple[list[Fault], float | None, str]:
     """With the config's faults added, and each confirmed or not; the KL once all are undone; and that in words."""
     pairing, survey, mended = case.pairing, diagnosis.survey, diagnosis.mended()
-    configs = Configs(pairing, resized=any(one.new_rows for one in survey.matches.values()))
     own_names = pairing.opened[1] if pairing.fused_otherwise else None
     keys = configs.at_fault(mended, case.trials, level == CHANGED, own_names)
     missing = [name for fault in faults if fault.kind == "missing" for name in fault.where]
@@ -125,10 +128,11 @@ def _tried(case: Case, diagnosis: Diagnosis, faults: list[Fault], level: str) ->
         with suppress(*UNFIT):
             after = case.trials.against_reference(case.trials.reading(source, mended)).mean
             if after < math.inf:
-                back = _is_back(case.found.mean if case.found else math.inf, after, diagnosis, level)
+                before = case.found.mean if case.found else math.inf
+                back = _is_back(before, after, diagnosis, level)
                 faults = [replace(fault, confirmed=fault.confirmed and back) for fault in faults]
                 every = faults + case.vocabulary.faults
-                return faults, after, wording.mend_in_words(every, after, back, level, stored_as(pairing))
+                return faults, after, wording.mend_in_words(every, before, after, back, level, stored_as(pairing))
     return [replace(fault, confirmed=fault.confirmed and False) for fault in faults], None, ""
 
 
@@ -145,9 +149,11 @@ def _config_fault(configs: Configs, key: str) -> Fault:
 
 def _is_back(before: float, after: float, diagnosis: Diagnosis, level: str) -> bool:
     """Nobody knows what the rest costs alone. So any gain counts if the rest is slight, and else only a large one."""
+    if level != CHANGED:  # only rounding is left, and a faint fault may happen to offset a little of that
+        return after <= 1.25 * before + NO_KL
     gaps = [one.left for one in diagnosis.sound if one.matrix]
-    slight = level != CHANGED or (max(gaps, default=0) < 0.4 and diagnosis.survey.typical_gap() < 0.15)
-    return (level in (IDENTICAL, ROUNDING) and after <= NO_KL) or after < (before if slight else min(before / 4, 1))
+    slight = max(gaps, default=0) < 0.4 and diagnosis.survey.typical_gap() < 0.15
+    return after < (before if slight else min(before / 4, 1))
 
 
 def _broken_in_itself(case: Case, faults: list[Fault], mended_kl: float | None) -> list[Fault]:

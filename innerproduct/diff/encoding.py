@@ -51,7 +51,8 @@ def find_other_ids(a: Any, b: Any, sources: tuple[Source, Source], text: str, ne
         plain = int(sources[0].gguf)
         excuses = [(1 - plain, _as_saved(file)) for file in files[plain : plain + 1] if file]
         return _first(probes, loaded, excuses, new, parts, (a, b))
-    if found := _first(probes + NOT_FOR_GGUF, loaded, [], new, parts or ["tokenizer"], (a, b)):
+    excuses = [(1, _as_saved(file)) for file in files[:1] if file and parts]
+    if found := _first(probes + NOT_FOR_GGUF, loaded, excuses, new, parts or ["tokenizer"], (a, b)):
         return found
     if files[0] and files[1] and (parts := _parts_that_differ(files[0], files[1])):
         if not _parts_that_differ(files[0], _definition(a)):
@@ -60,6 +61,16 @@ def find_other_ids(a: Any, b: Any, sources: tuple[Source, Source], text: str, ne
         saved = [_as_saved(file) for file in (files[0], files[1])]
         return _first(probes, saved, [(1, loaded[0])], new, parts, (a, b))
     return None
+
+
+def invented_ids(tokenizer: Any, source: Source) -> set[int]:
+    """transformers gives some families' tokenizers a special token that none of their files has."""
+    if _file(source) is None:
+        return set()
+    written = b"".join(file.read_bytes() for file in Path(source.tokenizer_folder).glob("*token*.json"))
+    added, roles = tokenizer.added_tokens_decoder, set(tokenizer.all_special_tokens)
+    special = {id_: one.content for id_, one in added.items() if one.content in roles and one.content.isascii()}
+    return {id_ for id_, text in special.items() if json.dumps(text).encode() not in written}
 
 
 def _first(
@@ -114,7 +125,9 @@ def _parts_that_differ(a: str | None, b: str | None) -> list[str]:
         return []
     first, second = json.loads(a), json.loads(b)
     parts = [part for part in ("normalizer", "pre_tokenizer") if first.get(part) != second.get(part)]
-    return parts + [part for part in first["model"] if first["model"][part] != second["model"].get(part)]
+    return parts + [
+        part for part, ours in first["model"].items() if (ours or None) != (second["model"].get(part) or None)
+    ]
 
 
 def _every_token(tokenizer: Any) -> list[str]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from innerproduct.diff.guesses.guess import Weight
-from innerproduct.diff.matching import Match, undone
+from innerproduct.diff.matching import Match, lost, undone
 from innerproduct.diff.movement import movements
 from innerproduct.diff.names import block_number, block_of, expert_of, natural_order, part_of, within_block
 from innerproduct.diff.subjects import blocks_in_words, said_of, subject
@@ -20,6 +20,8 @@ from innerproduct.results.comparison import CHANGED, IDENTICAL, ROUNDING, VERDIC
 ABSOLUTE = ("not-finite", "shape")
 # When the usual matrix has moved this far, training may have left nothing of some.
 FAR_TRAINED = 0.3
+# A matrix moves this far when its bits are read as another type.
+FAR_GROWN = 4
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,13 @@ class Diagnosis:
         trained = any(one.level == CHANGED and one.left < math.inf and not _has(one, Weight.FAULT) for one in judged)
         trained = trained or (a.base is not None and a.base.paths == b.paths)
         far = trained and self.survey.typical_gap() > FAR_TRAINED
+        moves = [one.moved for one in judged if one.matrix and one.level == CHANGED and one.moved < math.inf]
         for one in judged:
-            one.strike(lambda guess: trained and guess.weight is Weight.FAINT)
+            # Weight decay scales every matrix that is trained, so it makes none stand out.
+            alone = one.matrix and len(moves) > 2 and one.moved > 3 * max(statistics.median(moves), one.left)
+            one.strike(lambda guess, alone=alone: trained and guess.weight is Weight.FAINT and not alone)
+            if one.matrix and not one.guesses and FAR_GROWN < one.moved < math.inf:
+                one.guesses = [lost("replaced", "has values many times the size of the reference's")]
             one.strike(lambda guess: far and guess.kind == "replaced")
             one.strike(lambda guess: not self._related and guess.kind not in ABSOLUTE)
 
@@ -101,7 +108,7 @@ class Diagnosis:
             with_block = block_of(name) != block_of(held) == survey.order.get(block_of(name) or "")
             if name not in self.rewritten and not (with_block and self._removed):
                 experts = expert_of(name) != expert_of(held) and part_of(name) == part_of(held)
-                parts = " ".join(sorted([part_of(name), part_of(held)]))
+                parts = " ".join(sorted(part_of(one).removesuffix(".bias") for one in (name, held)))
                 causes["blocks" if with_block else "experts" if experts else parts][name] = held
         return [
             Finding(

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from innerproduct.diff.changes import same_but_for_rounding
 from innerproduct.diff.guesses import explain
-from innerproduct.diff.guesses.guess import Guess, Pair, Weight, correlation, gap, ratio
+from innerproduct.diff.guesses.guess import HALVED, Guess, Pair, Weight, correlation, gap, ratio
 from innerproduct.diff.names import tensor_of
 from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.remainder import remainder
@@ -29,7 +29,7 @@ class Match:
     matrix: bool = False
     moved: float = math.inf  # ‖b − a‖ / ‖a‖
     left: float = math.inf  # the same, once the guesses are taken out
-    step: float = 0.0  # of a vector: the typical size of a value's move
+    step: float = 0.0  # the typical size of a value's move; in a matrix, once the guesses are taken out
     likeness: float = 1.0  # of a vector: its correlation with the reference's
     new_rows: int = 0  # of a table of tokens
     resized: bool = False  # it has another shape, as its own config says
@@ -82,12 +82,24 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
         found.moved = ratio(pair.moved, math.sqrt(pair.sums[0].aa.sum()))
         if not found.matrix:
             found.step, found.likeness = pair.moved / math.sqrt(a.numel()), correlation(pair.a, pair.b)
+    if found.matrix and rest.same_shape and a.numel():
+        found.step = rest.moved / math.sqrt(a.numel())
     stored = pairing.a.tensors[name], pairing.b.tensors[holder]
     level = remainder(rest, stored, worked_on=bool(guesses) or merged_at is not None)
     if pair.same_shape:
         doubtful = any(guess.weight is not Weight.FAULT for guess in guesses)
         found.bare = remainder(pair, stored, merged_at is not None) if doubtful else CHANGED, pair.gap
     return replace(found, level=level, guesses=guesses, left=rest.gap)
+
+
+def with_guess(pairing: Pairing, found: Match, guess: Guess) -> Match:
+    """With this guess in place of its own, if that explains it."""
+    a, b = flat(pairing.a.read(found.name)), flat(pairing.b.read(found.name))
+    rest = Pair(guess.apply(a, b), b)
+    if not rest.gap < HALVED * Pair(a, b).gap:
+        return found
+    stored = pairing.a.tensors[found.name], pairing.b.tensors[found.name]
+    return replace(found, level=remainder(rest, stored, worked_on=True), guesses=[guess], left=rest.gap)
 
 
 def is_finite(tensor: Tensor) -> bool:

@@ -24,16 +24,18 @@ def by_position(found: Divergence, windows: Windows) -> list[dict[str, Any]]:
 
 
 def disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[dict[str, Any]]:
-    """Not where only a piece of a character came, which no reader could follow."""
+    """Not within a character, where no reader could follow."""
     places = [(window, place) for window in windows for place in range(1, len(window))]
     rows: list[dict[str, Any]] = []
     for at in found.kl.argsort(descending=True, stable=True).tolist():
         if len(rows) == SHOWN or found.kl[at] < 1e-6:
             break
         window, place = places[at]
-        if "\ufffd" not in tokens.tokenizer.decode(window[place : place + 1]):
+        starts = range(max(place - CONTEXT, 0), place)  # a window may itself begin within a character
+        after = next((window[start:place] for start in starts if _is_whole(window[start:place], tokens)), None)
+        if after and _is_whole([window[place]], tokens):
             row: dict[str, Any] = {
-                "after": tokens.text(*window[max(place - CONTEXT, 0) : place]),
+                "after": tokens.text(*after),
                 "next": tokens.text(window[place]),
             }
             for side, letter in enumerate("ab"):
@@ -41,6 +43,10 @@ def disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[d
                 row[f"probability_{letter}"] = float(found.top_chance[side, at])
             rows.append(row | {"kl": float(found.kl[at])})
     return rows
+
+
+def _is_whole(ids: list[int], tokens: Tokens) -> bool:
+    return "\ufffd" not in tokens.tokenizer.decode(ids)
 
 
 def every_position(found: Divergence, windows: Windows, tokens: Tokens) -> list[dict[str, Any]]:

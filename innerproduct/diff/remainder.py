@@ -31,8 +31,10 @@ class Steps:
     pairs: int
     ties: int
     zero_ties: int
-    inversions: int
+    inversions: int  # and steps that are too fine for a grid on which their neighbours became 0
+    splits: int  # of equal values
     untouched: float
+    needless: float  # of the squared error, the share that a neighbour's level would have saved
 
 
 def remainder(pair: Pair, stored: tuple[Stored, Stored], worked_on: bool) -> str:
@@ -57,15 +59,18 @@ def _quantised(pair: Pair, original: Tensor, rounded: Tensor, stored: Stored, wo
         return None
     loose = worked_on or (declared and bool(COMPENSATED.search(stored.format)))
     within_bits = stored.bits is not None and pair.gap <= max(5 / 2**stored.bits, 0.06 * ("fp8" in stored.format))
+    if not declared and original.min() < original.max() and rounded.min() == rounded.max():
+        return None  # a fresh norm, before training
     doubtful = False
     for steps in _steps(pair, original, rounded):
-        coarse_enough = pair.gap <= (steps.ties + steps.zero_ties + 4) / steps.pairs  # ties show the grid's step
-        in_order = steps.inversions <= 0.003 * steps.ties
-        # Pruning and clipping keep the order too, but leave most values as they were.
-        if in_order and coarse_enough and (declared or steps.untouched < 0.7):
-            if declared or steps.ties >= 3:
+        # Ties show the grid's step, and splits that of the original's own.
+        coarse_enough = pair.gap <= (steps.ties + steps.zero_ties + steps.splits + 4) / steps.pairs
+        nearest = steps.needless < 0.05 or steps.splits > 0.01 * steps.pairs  # unless both were rounded
+        # Clipping keeps the order too, but leaves most values as they were.
+        if not steps.inversions and nearest and coarse_enough and (declared or steps.untouched < 0.7):
+            if declared or (pair.matrices and steps.ties >= 3):
                 return QUANTISED
-            doubtful = True
+            doubtful = doubtful or not steps.splits
         if loose and coarse_enough and steps.inversions <= 0.6 * steps.ties > 0 and (declared or worked_on):
             within_bits, worked_on = True, True
     if within_bits and (worked_on or UNGROUPED.search(stored.format)):
@@ -93,6 +98,12 @@ def _count(original: Tensor, rounded: Tensor) -> Steps:
     rounded = rounded.gather(1, order)
     rising, step, zero = original.diff() > 0, rounded.diff(), rounded[:, 1:] == 0
     ties = rising & (step == 0)
-    untouched = float((original == rounded).sum() / (rounded != 0).sum().clamp(min=1))
-    counts = (int(one.sum()) for one in (ties & ~zero, ties & zero, rising & (step < 0)))
-    return Steps(max(int(rising.sum()), 1), *counts, untouched)  # type: ignore[call-arg]
+    pruned = (step > 0) & (step < (original * (rounded == 0)).abs().amax(1, keepdim=True))
+    kept = original == rounded  # some quantisers leave outliers off the grid
+    wrong = ((step < 0) | pruned) & rising & ~(kept[:, 1:] ^ kept[:, :-1])
+    untouched = float(kept.sum() / (rounded != 0).sum().clamp(min=1))
+    counts = (int(one.sum()) for one in (ties & ~zero, ties & zero, wrong, ~rising & (step != 0)))
+    levels = rounded.masked_fill(kept, torch.inf)
+    errors = (torch.stack([rounded, levels.roll(1, 1), levels.roll(-1, 1)]) - original).square()
+    needless = 1 - float(errors.amin(0).sum() / errors[0].sum()) if errors[0].any() else 0.0
+    return Steps(max(int(rising.sum()), 1), *counts, untouched, needless)  # type: ignore[call-arg]

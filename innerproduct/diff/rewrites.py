@@ -5,6 +5,7 @@ input that it had before. Where its output is the same too, the guesses within i
 """
 
 import math
+import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -77,8 +78,11 @@ def _candidates(survey: Survey) -> dict[str, Entry]:
             found[name] = expected(pairing, other) if other.holder == name else pairing.a.entries[held]
     # What is folded into a matrix comes out of a vector, which may then hold anything.
     scaled = {block_of(name) for name in found if _is_fitted(survey.matches[name])}
+    steps = [one.step for one in in_place if one.matrix and one.level == CHANGED]
+    trained = 3 * statistics.median(steps) if 2 * len(steps) > sum(one.matrix for one in in_place) else 0
     for one in in_place:
-        if not one.matrix and block_of(one.name) in scaled and (one.guesses or one.level == CHANGED):
+        unexplained = one.level == CHANGED and one.step > trained
+        if not one.matrix and block_of(one.name) in scaled and (one.guesses or unexplained):
             found[one.name] = pairing.b.entries[one.holder or ""]
     if pairing.table in found and len({part_of(name) for name in found}) > 2:
         return found  # perhaps a rewrite of the stream itself
@@ -118,6 +122,9 @@ def _allowed(matches: list[Match], survey: Survey) -> float:
     for one in matches:  # faint rows can drown in the rounding, and then stay unmatched
         orders = [guess.order for guess in one.guesses if guess.order is not None]
         allowed += [one.left / 2 for order in orders if len(order.unique()) < len(order)]
+    if any(not one.matrix and all(guess.order is None for guess in one.guesses) for one in matches):
+        # The other's own vector was put in, which is rounded as its matrices are.
+        allowed += [min(4 * one.left, CAST_GAP) for one in matches if one.matrix]
     for one in filter(_is_fitted, matches):
         if one.guesses[-1].undo is None:  # the other's own values were put in, with their rounding
             allowed.append(CAST_GAP if len(matches) > 2 else 0)

@@ -36,7 +36,11 @@ class Runs:
         except UNFIT as error:
             self.refusal = str(error) if isinstance(error, UserError) else f"it does not run ({describe(error)})"
         if not hasattr(self, "vocabulary"):
-            self._set_beside(load_tokenizer(pairing.sources[1]))
+            try:
+                tokenizer = load_tokenizer(pairing.sources[1])
+            except UserError as error:
+                raise UserError(f"the second model does not load: {error}") from None
+            self._set_beside(tokenizer)
 
     def _run_reference(self, model: Model) -> tuple[Record, Reading]:
         self.tokenizers = [model.tokenizer]

@@ -82,6 +82,11 @@ class Configs:
             and not (last in ROPE and self._same_rope)
         ]
 
+    @property
+    def felt(self) -> list[str]:
+        """Those that are known to change the arithmetic, even where the text does not show it."""
+        return [key for key in self.differing if self._counts_unseen(key)]
+
     def restored(self, keys: list[str]) -> Any:
         """The second source, with the reference's values for these settings."""
         whole = {key: dict(value) if key == "text_config" else value for key, value in self._whole[1].items()}
@@ -105,7 +110,7 @@ class Configs:
         if not self.differing and self.same_type:
             return []
 
-        count = max((2 if trained else 1) * WINDOW // len(trials.windows[0]), 1)
+        count = max((4 if trained else 1) * WINDOW // len(trials.windows[0]), 1)
 
         def reading(source: Any, its: Weights = own_names or weights) -> Reading | None:
             with suppress(*UNFIT):
@@ -115,10 +120,9 @@ class Configs:
         def is_worse(wrong: Reading | None, right: Reading) -> bool:
             if wrong is None or _same_outputs(wrong, right) or not trained:
                 return wrong is None or not _same_outputs(wrong, right)
-            harm = trials.against_reference(wrong, count).kl - trials.against_reference(right, count).kl
-            return not harm.isfinite().all() or float(harm.mean()) > 2 * float(harm.std()) / math.sqrt(len(harm))
+            return trials.against_reference(wrong, count).mean > trials.against_reference(right, count).mean
 
-        found = [] if trained else [key for key in self.differing if self._counts_unseen(key)]
+        found = [] if trained else self.felt
         right = reading(self.as_reference(), weights)
         if right is None or not is_worse(reading(self._sources[1]), right):
             return found
@@ -162,11 +166,14 @@ class Configs:
     def described(self, key: str) -> list[dict[str, Any]]:
         """Each value that differs within a setting, spelt as the config files spell it."""
         rows = differences({key: self._a.get(key)}, {key: self._b.get(key)})
+        written = _flat(self._sources[0].settings)
         for row in rows:
-            outer, _, last = row["setting"].rpartition(".")
-            if outer == "rope_parameters" and outer not in self._sources[0].settings:
-                own = last in self._sources[0].settings or last == "rope_theta"
-                row["setting"] = last if own else f"rope_scaling.{last}"
+            prefix, rope, rest = row["setting"].partition("rope_parameters.")
+            if rope and not any(rope in name for name in written):  # transformers gathered them from older keys
+                last = rest.rpartition(".")[2]
+                alike = [name for name in written if re.search("rope|rotary", name) and written[name] == row["a"]]
+                usual = prefix + (last if last in ("rope_theta", "partial_rotary_factor") else f"rope_scaling.{last}")
+                row["setting"] = alike[0] if len(alike) == 1 and row["a"] is not None else usual
         return [row for row in rows if not row["setting"].endswith(".type")] or rows
 
 

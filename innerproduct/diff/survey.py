@@ -10,12 +10,13 @@ from torch import Tensor
 from innerproduct.diff.changes import Change, classify, same_but_for_rounding
 from innerproduct.diff.guesses import losses
 from innerproduct.diff.guesses.guess import FAR
-from innerproduct.diff.matching import Match, is_finite, lost, match
+from innerproduct.diff.matching import Match, is_finite, lost, match, with_guess
 from innerproduct.diff.names import block_of, natural_order, tensor_of
 from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.remainder import MAYBE_QUANTISED
 from innerproduct.diff.swaps import Sample, block_order, find_holdings, sample_of
 from innerproduct.diff.threads import threads_for
+from innerproduct.diff.trades import find_trades
 from innerproduct.results.comparison import CHANGED, IDENTICAL, QUANTISED
 
 
@@ -30,6 +31,8 @@ class Survey:
         with threads_for(statistics.median_low(sizes or [0])):
             self._folded = self._blocks_whose_vectors_changed()
             samples = self._in_place()
+            for name, guess in find_trades(pairing, list(self.matches.values())):
+                self.matches[name] = with_guess(pairing, self.matches[name], guess)
             self.holds = find_holdings(*samples, self._suspects())
             self._follow_holdings()
         self.order = block_order(self.holds, sorted(pairing.b.tensors, key=natural_order))

@@ -9,7 +9,7 @@ from typing import Any
 from innerproduct.base.errors import UserError, describe, listing
 from innerproduct.base.files import read_json
 from innerproduct.diff.effect import wrapping
-from innerproduct.diff.encoding import find_other_ids
+from innerproduct.diff.encoding import find_other_ids, invented_ids
 from innerproduct.results.comparison import Fault
 from innerproduct.sources.source import Source
 
@@ -34,6 +34,12 @@ def compare_tokenizers(a: Any, b: Any, sources: tuple[Source, Source], text: str
     """`rows` is the length of the second model's table."""
     found = Tokenizers()
     first, second = ({id_: token.replace("▁", " ") for token, id_ in one.get_vocab().items()} for one in (a, b))
+    unasked = invented_ids(a, sources[0]), invented_ids(b, sources[1])
+    # One counts only where the other side has it too, as a file that was saved from that tokenizer does.
+    for ours, theirs, ids in zip((first, second), (second, first), unasked, strict=True):
+        for id_ in ids:
+            if ours[id_] != theirs.get(id_):
+                del ours[id_]
     other = [id_ for id_ in sorted(first) if first[id_] != second.get(id_)]
     found.added = [id_ for id_ in sorted(second.keys() - first.keys()) if not FILLER.fullmatch(second[id_])]
     found.same_meaning = len(other) < len(first) / 10
@@ -45,7 +51,7 @@ def compare_tokenizers(a: Any, b: Any, sources: tuple[Source, Source], text: str
         fault = _fault(["vocab"], f"the tokenizer has lost or renumbered {shown}")
         (found.unless_trained if len(renamed) == len(other) else found.faults).append(fault)
     gguf = any(source.gguf for source in sources)
-    if other_ids := find_other_ids(a, b, sources, text, {*found.added, *renamed}):
+    if other_ids := find_other_ids(a, b, sources, text, {*found.added, *renamed, *unasked[0], *unasked[1]}):
         found.example = other_ids.example
         cause = f" (it differs in {listing(other_ids.where)})" if other_ids.where != ["tokenizer"] else ""
         summary = f"the tokenizer gives other ids for {found.example['text']!r}{cause}"

@@ -35,7 +35,7 @@ def faults_in_words(faults: list[Fault]) -> str:
     return f"Faulty: {'; '.join([*(fault.summary for fault in faults[:NAMED]), *more])}."
 
 
-def mend_in_words(faults: list[Fault], kl: float, back: bool, level: str, stored: str) -> str:
+def mend_in_words(faults: list[Fault], before: float, kl: float, back: bool, level: str, stored: str) -> str:
     """`level` is that of the differences which are no fault."""
     weighed = [fault for fault in faults if fault.kind != "tokenizer"]
     undoable = [fault.confirmed is not None for fault in weighed]
@@ -45,7 +45,8 @@ def mend_in_words(faults: list[Fault], kl: float, back: bool, level: str, stored
     if not back:
         return f"{undoing} leaves KL at {figure(kl)}, so that is not the main difference."
     rest = {QUANTISED: f", which is what {stored} alone costs", CHANGED: ", which comes from its other changes"}
-    return f"{undoing} brings KL to {figure(kl)}{rest.get(level, '')}."
+    moves = "brings KL to" if kl < before or not kl else "leaves KL at"
+    return f"{undoing} {moves} {figure(kl)}{rest.get(level, '')}."
 
 
 def sound_in_words(verdict: str, causes: list[str], effect: Effect | None) -> str:

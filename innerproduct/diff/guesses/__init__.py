@@ -17,6 +17,7 @@ GUESSES = (
     orders.columns_moved,
     layouts.part_transposed,
     values.channels_scaled,
+    values.groups_scaled,
 )
 # These say less, so they are asked only about what the others leave.
 LAST_RESORTS = (losses.zeroed, orders.values_moved, losses.replaced)

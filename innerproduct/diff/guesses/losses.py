@@ -31,10 +31,11 @@ def zeroed(pair: Pair) -> Iterator[Guess]:
             by_chance = len(lost) * float((kept == 0).float().mean()) ** (kept.shape[1] / 4)
             if lost.any() and by_chance < 0.1:
                 sizes = pair.a.norm(dim=1 - axis)
-                # Quantising may round a faint row to nothing.
-                felt = lost & (sizes > sizes.median() / 2)
+                # Quantising may round a row to nothing that is faint, or no larger than its neighbours' errors.
+                errors = torch.max_pool1d(pair.sums[axis].dd.masked_fill(lost, 0)[None], 17, 1, 8)[0]
+                felt = lost & (sizes > sizes.median() / 2) & (sizes**2 > 2 * errors)
                 if (felt if axis or pair.counted is None else felt & pair.counted).any():
-                    yield Guess("zeroed", f"has {what} of zeros", _taking(lost, axis), None)
+                    yield Guess("zeroed", f"has {what} of zeros", lambda a, b: a.where(b != 0, 0), None)
     elif pair.a.ndim == 1 and ((lost := (pair.b == 0) & (pair.a.abs() > pair.a.abs().median())).float().mean() > 0.08):
         yield Guess("zeroed", "is partly zeros", _taking(lost, 0), None)
 
@@ -42,6 +43,8 @@ def zeroed(pair: Pair) -> Iterator[Guess]:
 def replaced(pair: Pair) -> Iterator[Guess]:
     """A vector that merely looks unrelated is judged later, beside its peers: training can redraw a small one."""
     a, b = pair.a, pair.b
+    if not pair.sums[0].aa.any():
+        return  # whatever is learnt from a start at zero is unlike it
     if pair.matrices and pair.gap > FAR and correlation(a, b) < UNRELATED:
         yield unrelated()
     elif pair.matrices:

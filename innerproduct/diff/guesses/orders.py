@@ -111,7 +111,7 @@ def _in_words(order: Tensor, what: str) -> str:
         return f"has each head's {what} in the other rotary order (interleaved against halves)"
     if torch.equal(order, places.roll(len(order) // 2)):
         return "has its two halves exchanged"
-    if shift := _shift(order):
+    if (shift := _shift(order)) and _lost(order) <= len(order) / 4:
         moved = (places - order == shift).nonzero()
         return f"has {len(moved):,} {what} slipped by {shift:+}, from number {int(order[moved[0]]):,} on"
     return f"has its {what} in another order" + (", some of them twice" if _lost(order) > len(order) / 16 else "")
@@ -132,5 +132,5 @@ def _moving(order: Tensor, axis: int, how: str) -> Guess:
         found = places[holders >= 0]
         return a.index_copy(axis, found, b.index_select(axis, holders[found]))
 
-    recoverable = _lost(order) <= max(len(order) / 16, abs(_shift(order)))
+    recoverable = _lost(order) <= max(len(order) / 16, min(abs(_shift(order)), len(order) / 4))
     return Guess("reordered", how, apply, undo if recoverable else None, order=order, axis=axis)

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from innerproduct.diff.guesses.guess import HALVED, Guess, Pair, Weight, dot, gap
+from innerproduct.diff.guesses.guess import HALVED, Guess, Pair, Weight, dot, evenly, gap
 
 # In fewer values than this, any change looks like a factor.
 FEWEST = 4
+# Quantisers' groups are a multiple of this long.
+GROUP = 16
 
 
 def offset(pair: Pair) -> Iterator[Guess]:
@@ -67,6 +69,31 @@ def channels_scaled(pair: Pair) -> Iterator[Guess]:
             yield _scaling(rows, columns, what, clear=left < HALVED * pair.gap)
 
 
+def groups_scaled(pair: Pair) -> Iterator[Guess]:
+    """A quantiser's codes with the wrong scales, as when those were laid out the other way round."""
+    if not pair.matrices or pair.a.shape[1] % GROUP or not 0.02 < pair.gap < math.inf:
+        return
+    a, b = (one[evenly(len(one), 32)].reshape(-1, GROUP) for one in (pair.a, pair.b))
+    factors = _by_group(a, b)
+    # By medians, since clipping a few outliers also scales their groups, and coarse rounding shrinks them all.
+    left, before = ((b - a * one).square().sum(1) for one in (factors, factors.median()))
+    if len(a) >= 32 and (left / before).nan_to_num(1, 1).median() < 0.7 and gap(b, a * factors) < HALVED:
+
+        def apply(a: Tensor, b: Tensor) -> Tensor:
+            return a * _by_group(a, b)
+
+        def undo(a: Tensor, b: Tensor) -> Tensor:
+            factors = _by_group(a, b)
+            return torch.where(factors.abs() > 0.01, b / factors, a)
+
+        yield Guess("scaled", "has a wrong scale for each group of weights", apply, undo)
+
+
+def _by_group(a: Tensor, b: Tensor) -> Tensor:
+    x, y = a.reshape(-1, GROUP), b.reshape(-1, GROUP)
+    return _ratio((x * y).sum(1), (x * x).sum(1)).repeat_interleave(GROUP).view(a.shape)
+
+
 def _ratio(above: Tensor, below: Tensor) -> Tensor:
     return torch.where(below > 0, above / below, 1)
 
@@ -78,7 +105,7 @@ def _scaling(rows: Tensor, columns: Tensor, what: str, clear: bool) -> Guess:
 
     # Some kinds of fine-tuning learn just such factors, near 1.
     unlike = [one / one.abs().median() for one in (rows, columns)]
-    large = any(((one < 0.75) | (one > 1.33)).float().mean() > 0.05 for one in unlike)
+    large = any(((one < 0.75) | (one > 1.33)).float().mean() > 0.05 or one.abs().max() > 4 for one in unlike)
     weight = Weight.FAULT if clear and large else Weight.REWRITE
     how = f"has its {what} scaled, each by its own factor"
     return Guess("scaled", how, lambda a, _: rows[:, None] * a * columns, undo, weight=weight)
