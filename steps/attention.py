@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from innerproduct.probe.model import LONG_PROMPT, Model
+from innerproduct.probe.operations import ATTENTION
 from innerproduct.probe.residual.by_hand import Attended
 from innerproduct.probe.residual.following import attending_blocks, follow_prompt
 from innerproduct.probe.residual.shares import split_prompt
@@ -21,8 +22,10 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     ids = model.tokens.encode(prompt, "prompt")
     seen, tokens = follow_prompt(model, ids), model.tokens.pieces(ids)
     if not seen.attended:
-        unseen = attending_blocks(seen.anatomy)
+        unseen = seen.anatomy.trace.of_kind(ATTENTION)
         raise DoesNotApply("its attention takes a form that is not read" if unseen else "this model has no attention")
+    if len(seen.outputs) > len(seen.anatomy.blocks):
+        raise DoesNotApply("its blocks run more than once, so a head has no one set of weights")
     if not all(one.weights.isfinite().all() for one in seen.attended):
         raise DoesNotApply("some attention weights are not finite")
     heads: dict[int, list[tuple[Attended, int]]] = {}

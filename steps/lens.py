@@ -19,8 +19,11 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         raise DoesNotApply("its blocks do not each hand on one vector for each token")
 
     h = torch.stack(streams, 1).to(out.h.device)  # [1, blocks, width]
-    for step in seen.ending:
-        h = step(h)
+    try:
+        for step in seen.ending:
+            h = step(h)
+    except TypeError:
+        raise DoesNotApply("what follows its last block reads more than that block's stream") from None
     h = h[0].to(out.h.dtype)
     allowed = max(1e-4, 4 * torch.finfo(model.dtype).eps) * out.h.float().norm()
     if h[-1].shape != out.h.shape or not (h[-1] - out.h).float().norm() <= allowed:
@@ -39,5 +42,6 @@ def measure(model: Model, prompt: str, target: str) -> Result:
             seen.anatomy.blocks, ranks, probabilities, tops, model.tokens.pieces(tops), strict=True
         )
     ]
-    numbers = {"token": word.pieces[word.first], "scores": scores.shape[1], "blocks": blocks}
+    tied = (scores[-1] == own[-1]).sum() - 1
+    numbers = {"token": word.pieces[word.first], "scores": scores.shape[1], "blocks": blocks, "ends_tied_with": tied}
     return Result(numbers, {"blocks": blocks})

@@ -171,6 +171,56 @@ def test_scores_that_the_shares_do_not_explain_are_reported(dtype):
     assert run("cases", model, cases=CASES)["different"] >= 1
 
 
+def test_rounding_that_could_hide_the_whole_lead_is_no_check():
+    model = model_of("gptj", torch.bfloat16)
+    model.module.lm_head.bias += 1000  # as Pythia's scores lie near 1,000
+    assert (run("split", model)["precision"], run("split", model_of("gptj"))["precision"]) == ("too coarse", "fine")
+    assert run("lens", model)["ends_tied_with"] > 0
+
+
+def test_a_factor_on_the_stream_is_named_and_carried():
+    plain, scaled = model_of(), model_of()
+    last = scaled.module.model.layers[1]
+    last.forward = lambda *x, own=last.forward, **rest: own(*x, **rest) * 0.5  # the last norm undoes it
+    before, after = run("split", plain), run("split", scaled)
+    assert (before["caveats"], after["caveats"]) == ([], ["scale on stream"])
+    assert_close(after, {"blocks": before["blocks"]}, 1e-4)
+
+
+def test_a_gate_after_the_attention_is_not_taken_for_its_output_matrix():
+    split = run("split", model_of("beam", head_dim=8))
+    assert all(len(one["heads"]) == 4 and sum(one["heads"]) == approx(one["mixer"]) for one in split["blocks"])
+
+
+def test_differential_attention_lists_each_head_once_and_gives_none_a_share():
+    model = model_of("diffllama")
+    split, attention = run("split", model), run("attention", model)
+    assert split["adds_up"] and split["unsplit_blocks"] == [0, 1] and not split["largest"]
+    assert attention["equal"] and attention["heads"] == 8
+
+
+def test_a_block_that_runs_twice_has_no_one_set_of_weights():
+    model = model_of()
+    model.module.model.layers[1].register_forward_pre_hook(
+        lambda _, x, rest: ((model.module.model.layers[0](*x, **rest),), rest), with_kwargs=True
+    )
+    assert "more than once" in run("attention", model)["skipped"]
+
+
+def test_a_scan_written_with_einsum_is_drawn_beside_the_attention():
+    stage = run("split", model_of("falcon_h1"))["diagram"]["stages"][0]
+    kinds = [box["kind"] for row in stage["rows"] for box in row]
+    assert (kinds.count("scan"), kinds.count("attention")) == (1, 1)
+
+
+def test_a_space_that_the_lead_skips_is_recorded():
+    model = model_of()
+    split = run("split", model, rival=" 5")
+    assert (split["rival"], split["rival_pieces"], split["rival_after_space"]) == ("5", [" ", "5"], True)
+    cases = run("cases", model, cases=[CASES[0], {**CASES[0], "rival": " 5"}])["cases"]
+    assert [case["after_space"] for case in cases] == [False, True]
+
+
 def test_a_stream_that_is_not_a_sum_is_not_split():
     model = model_of()
     model.module.model.layers[0].register_forward_hook(lambda _, __, stream: stream.sin())
@@ -235,6 +285,14 @@ def test_a_thousand_cases_take_a_few_passes():
     result = run("cases", model, cases=cases)
     assert result["measured"] == 1000 and len(passes) <= 6
     assert result["cases"][777]["lead"] == approx(run("split", model, **cases[777])["lead"], abs=2e-5)
+
+
+def test_short_cases_are_not_padded_to_a_far_longer_one():
+    model, shapes = model_of(max_position_embeddings=512), []
+    run("rank", model)
+    model.module.get_input_embeddings().register_forward_pre_hook(lambda _, ids: shapes.append(ids[0].shape))
+    run("cases", model, cases=[{"prompt": " bank" * 400, "target": " king"}, *CASES])
+    assert shapes == [(3, 9), (1, 400)]
 
 
 def test_a_long_case_does_not_change_a_short_ones_angles():

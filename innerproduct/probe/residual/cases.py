@@ -14,6 +14,7 @@ from innerproduct.sources.fit import check_length
 # A pass holds no more tokens than the longest prompt allowed, and so many numbers for each step of the stream.
 KEPT_VALUES = 2**24
 MOST_PROMPTS = 256
+MOST_PADDING = 256  # tokens that one longer prompt may add to the others, past which a further pass is cheaper
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def read_case(model: Model, case: dict[str, Any], setting: str) -> tuple[Case | 
         "bos": ids[0] == bos,
         "bos_missing": bool(case.get("bos")) and not has_bos,
         "in_pieces": any(len(word.ids) > 1 or word.after_space for word in words.values()),
+        "after_space": any(word.after_space for word in words.values()),
         **{f"{side}_scored": word.pieces[word.first] for side, word in words.items()},
     }
     target, rival = words["target"].id, words["rival"].id if "rival" in words else None
@@ -80,7 +82,8 @@ def _batches(model: Model, shortest_first: list[Case]) -> Iterator[list[Case]]:
     batch: list[Case] = []
     for case in shortest_first:
         full = len(batch) >= most or (len(batch) + 1) * len(case.ids) > limits.PROMPT_TOKENS
-        if batch and (full or len(batch[-1].ids) <= switch < len(case.ids)):
+        before, length = len(batch[-1].ids) if batch else 0, len(case.ids)
+        if batch and (full or len(batch) * (length - before) > MOST_PADDING or before <= switch < length):
             yield batch
             batch = []
         batch.append(case)

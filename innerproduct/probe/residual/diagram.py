@@ -34,7 +34,7 @@ class Diagram(Listener):
 
     def __init__(self, place: Place, block: int) -> None:
         self.place, self.block = place, block
-        self.attends = any(one.kind == kinds.ATTENTION for one in place.anatomy.in_block(block))
+        self.attending = {one.module for one in place.anatomy.in_block(block) if one.kind == kinds.ATTENTION}
         self.boxes: dict[Any, Box] = {}
         self.sums: dict[int, Box] = {}
         self._marks: WeakKeyDictionary[Any, Box] = WeakKeyDictionary()  # by storage
@@ -84,7 +84,7 @@ class Diagram(Listener):
     def _box_for(self, name: str, operands: list[Tensor], marked: list[tuple[Tensor, Box]], result: Tensor) -> Box:
         boxes = [box for _, box in marked]
         latest = max(boxes, key=lambda box: (box.stage, box.depth))
-        module = self.place.running[-1][1]
+        path, module = self.place.running[-1]
         if name == "add" and len(boxes) == 2 and sum(map(_carries, boxes)) == 1:
             stream, branch = boxes if _carries(boxes[0]) else boxes[::-1]
             stream.on_stream = True
@@ -95,10 +95,10 @@ class Diagram(Listener):
             return latest if latest.kind == "attention" else self._box("activation", "activation", latest)
         if name == "conv1d":
             return self._box("convolution", "convolution", latest)
-        if name == FUSED_ATTENTION or (name in PRODUCTS and len(marked) > 1 and self.place.mixing):
-            kind = "attention" if self.attends else "scan"
+        if name == FUSED_ATTENTION or (name in (*PRODUCTS, "einsum") and len(marked) > 1 and self.place.mixing):
+            kind = "attention" if any(kinds.inside(path, one) for one in self.attending) else "scan"
             return self._box(kind, kind, latest)
-        if name in (*PRODUCTS, "linear", "addmm", "mm") and len(marked) == 1 and result.ndim:
+        if name in (*PRODUCTS, "linear", "addmm", "mm") and len(marked) == 1 and result.ndim and [*module.parameters()]:
             return self._matrix(marked[0][0], operands, result, latest)
         whole_part = next(module.children(), None) is not None or any(one.ndim > 1 for one in module.parameters())
         if name == "mul" and whole_part and len(marked) == 2 and marked[0][0].shape == marked[1][0].shape:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,7 @@ from innerproduct.probe.residual.listening import (
     named,
     precise,
 )
+from innerproduct.probe.rounding import worst
 
 # Models mask by adding this, or something far lower.
 MASKED = -1e4
@@ -147,9 +149,14 @@ class Heads(Listener):
             scoring.steps.append(("sink", precise(self._shown(other, other.shape))))
 
     def _finish(self, values: Tensor, output: Tensor, weights: Tensor | None) -> None:
-        self._unclaimed = (math.prod(output.shape[:-2]) // self.prompts, output.shape[-1])
+        # Differential attention runs twice and mixes the heads, which then have no columns of their own.
+        again = self._unclaimed is not None
+        self._unclaimed = (0 if again else math.prod(output.shape[:-2]) // self.prompts, output.shape[-1])
         if self._scoring is not None and self.place.block is not None:
             own = None if weights is None else self._shown(weights, weights.shape)
             seen = self._shown(output, output.shape)
-            self.attended.append(work_by_hand(self.place.block, self._scoring, values.flatten(0, -3), seen, own))
+            one = work_by_hand(self.place.block, self._scoring, values.flatten(0, -3), seen, own)
+            if again and torch.equal(one.products, self.attended[-1].products):  # the same heads, on further values
+                one = replace(one, check=worst([one.check, self.attended.pop().check]))
+            self.attended.append(one)
         self._scores = self._scoring = None

@@ -22,6 +22,7 @@ NOT_FINITE = "some scores are not finite"
 # Rounding moves a number by at most half of eps times its size, either way. The errors' sum passes this many times
 # eps times the root of the sizes' squares with a chance below 1e-13 (Hoeffding), if they are independent.
 SPREADS = 4
+ROUGH = 0.05  # of the lead
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class Shares:
         ]
         capped = {"before_cap": self.before_cap} if "soft cap" in self.caveats else {}
         parts = {"lead": self.lead, "embedding": self.embedding, "constant": self.constant, "blocks": blocks}
-        return {**parts, **self.check(), **capped, "caveats": self.caveats}
+        size = abs(self.before_cap)
+        precision = "too coarse" if self.bound > size else "rough" if self.bound > ROUGH * size else "fine"
+        return {**parts, **self.check(), **capped, "precision": precision, "caveats": self.caveats}
 
     def largest_parts(self, count: int = 3) -> list[dict[str, Any]]:
         every = [
@@ -123,9 +126,13 @@ def split_leads(model: Model, seen: Followed, scores: Tensor, pairs: list[tuple[
             through = weighted_rows(direction, layer_matrix(layer))  # type: ignore[arg-type]
             heads[node.part[0]].insert(0, (through.view(outputs.shape) * outputs.double()).sum(2))
 
+    last = max(node.order for _, node in seen.outputs if node)
+    on_stream = [node for node in nodes if node.order <= last and not node.part]
+    normed = any(node.held for node in on_stream)
     found = {
         "soft cap": read.capped,
-        "norm after sum": any(node.held and node.in_block and not node.part for node in nodes),
+        "norm after sum": normed,
+        "scale on stream": not normed and any(node.scaled for node in on_stream),
         "norm on branch": any(node.held and node.part and node.part[1] for node in nodes),
     }
     before_cap = (read.direction * h).sum(1) + read.bias if read.capped else read.lead

@@ -27,7 +27,7 @@ class Node:
     inputs: list[tuple["Node", Back]] = field(default_factory=list)  # none where a part's own work begins
     bias: Tensor | None = None
     held: bool = False  # a scale that depends on the token was taken as fixed
-    in_block: bool = False
+    scaled: bool = False  # by something other than 1
     heads: tuple[Module, Tensor] | None = None  # attention's last layer, and its input: [prompts, heads, size]
     order: int = field(default_factory=lambda: next(_made))
 
@@ -78,7 +78,10 @@ class Stream(Listener):
             self._linear(y, [(before, lambda direction: direction @ precise(layer))], bias=bias)
         elif self.place.block is not None and self._fits(y):
             node = self._found(y) if layer is None else self._keep(y, self._part())
-            if layer is not None and x is not None and self.by_token(x) and (count := self.heads.claim(x.shape[-1])):
+            # A gate that is worked out after the attention can be of the same size, but it reads the stream.
+            if layer is None or x is None or not self.by_token(x) or ((read := self.node_of(x)) and not read.part):
+                return
+            if count := self.heads.claim(x.shape[-1]):
                 node.heads = (module, self.at_ends(x).cpu().unflatten(1, (count, -1)))
 
     def call(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Then:
@@ -114,7 +117,8 @@ class Stream(Listener):
         node = self._found(x)
         if name in ("mul", "div"):
             factor = by if name == "mul" else 1 / by
-            return lambda y: self._linear(y, [(node, lambda direction: direction * factor)], held=one_a_token)
+            kind = {"held": one_a_token, "scaled": bool((by != 1).any())}
+            return lambda y: self._linear(y, [(node, lambda direction: direction * factor)], **kind)
         if one_a_token:  # a norm that is written out takes its mean away like this
             return (lambda y: self._linear(y, [(node, centred)])) if name == "sub" else None
         return lambda y: self._linear(y, [(node, same)], bias=by if name == "add" else -by)
@@ -144,7 +148,7 @@ class Stream(Listener):
             self._keep(y, None if None in parts else parts[0], inputs=inputs, **more)
 
     def _keep(self, tensor: Tensor, part: Part | None, **more: Any) -> Node:
-        node = Node(self.at_ends(tensor).cpu(), part, in_block=self.place.block is not None, **more)
+        node = Node(self.at_ends(tensor).cpu(), part, **more)
         self._nodes.setdefault(tensor.untyped_storage(), {})[_view(tensor)] = node
         return node
 
