@@ -61,6 +61,8 @@ def test_ordinary_variants_mean_the_same(variant):
         ("inputs:\n  prompt: No #1 city", "is read as 'No'"),
         ("inputs:\n  prompt: !help me with", "is read as 'me with'"),
         ("inputs:\n  prompt: &c is short for", "is read as 'is short for'"),
+        ("inputs: {rival: null}", "inputs.rival is null, which could be that word, or none"),
+        ("inputs: {cases: [{prompt: a, target: null, rival: ~}]}", "rival is ~, which could be that word"),
         ("device: tpu", "Use one of: cpu, cuda, mps, auto"),
         ("inputs: {prompt: ''}", "inputs.prompt is empty"),
         ("inputs: {target: “ Paris”}", "curly quotes"),

@@ -17,7 +17,7 @@ from innerproduct.base.terminal import say
 from innerproduct.config.schema import Place, Schema, check, show_place
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-MERGE = "tag:yaml.org,2002:merge"
+MERGE, NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
 TYPED = {"tag:yaml.org,2002:" + name for name in ("int", "float", "bool", "null")}
 MENDS = {
     "```": "Remove the ``` lines, which came with the text when it was copied.",
@@ -130,6 +130,16 @@ class _Builder:
                 raise self.refuse(key, f"{show_place((*place, key.value))} is given twice. Keep one.")
             others = schema.get("additionalProperties")
             child = schema.get("properties", {}).get(key.value, others if isinstance(others, dict) else {})
+            may_be_unset = key.value not in schema.get("required", ()) and "default" not in child
+            if (
+                "inputs" in place
+                and may_be_unset
+                and child.get("type") == "string"
+                and value.tag == NULL
+                and value.value
+            ):
+                doubt = f"{show_place((*place, key.value))} is {value.value}, which could be that word, or none."
+                raise self.refuse(value, f"{doubt} Put it in quotes, or leave the setting out.")
             own[key.value] = self.build(value, child, (*place, key.value), depth + 1)
             self.lines[(*place, key.value)] = key.start_mark.line + 1
         return merged | own
