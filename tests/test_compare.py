@@ -62,7 +62,7 @@ def kinds(found):
         ("Every norm 1 too high", "mixtral", "bfloat16", True, "all 9 norms are 1 too high"),
         ("A block removed", "qwen2", "Fine-tuned", None, "block 1 was removed"),
         ("A bias or matrix not saved", "gpt2", "Bare", None, "it cannot be run as it is"),
-        ("An empty tensor", "llama", "Bare", None, "has the shape [0], not [32, 32]"),
+        ("An empty tensor", "llama", "Bare", None, "is empty, as after a save under DeepSpeed"),
         ("Biases or a matrix zeroed", "qwen2", "4 bits", None, "are all zeros"),
         ("Fresh random values", "gpt2", "Fine-tuned", None, "unrelated to the reference's"),
         ("An overflow", "llama", "Bare", None, "so there is no KL"),
@@ -187,6 +187,12 @@ def test_what_transformers_makes_of_a_tokenizer_is_no_fault(tmp_path, llama, alt
 
     reference = altered(llama, as_smollm2)
     assert compare(reference, altered(reference, model_type="mistral", sliding_window=None)).verdict == "identical"
+
+
+def test_weights_that_were_not_read_are_named(llama, altered):
+    both = altered(llama)
+    torch.save(Checkpoint.read(llama).tensors, both / "pytorch_model.bin")
+    assert "read from model.safetensors, and not from pytorch_model.bin" in compare(llama, both).sentence
 
 
 def test_no_disagreement_is_shown_within_a_character(llama, altered):

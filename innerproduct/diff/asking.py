@@ -5,6 +5,7 @@ from pathlib import Path
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import read_text
+from innerproduct.base.terminal import say
 from innerproduct.config.entries import read_entries
 from innerproduct.config.schema import defaults, load_schema
 from innerproduct.results.comparison import Comparison
@@ -49,6 +50,8 @@ def compare_entries(a: dict[str, str], b: dict[str, str], text: Typed | None, co
                 f"\nNo folder here is called {typed['repo']!r}, so it was taken for a repo." if "repo" in typed else ""
             )
             raise UserError(f"{error}{hint}") from None
+        for note in sources[typed["name"]].notes:
+            say(f"{typed['name']}: {note}")
     from innerproduct.diff.comparison import Request, compare_sources  # slow, so only once both are known to be there
 
     return compare_sources(sources[a["name"]], sources[b["name"]], Request(inputs["prompt"], content, costs, device))

@@ -39,7 +39,9 @@ def find_causes(diagnosis: Diagnosis, vocabulary: Tokenizers, detail: dict[str, 
         causes.append((ROUNDING, f"{counted(len(diagnosis.rewritten), 'tensor')} are {how} in ways that cancel"))
     # Gemma's gains, for one, are stored with and without the 1 that the model adds, and come to the same bits.
     unfelt = detail["logits_gap"] == 0 and all(one.left < 1e-5 and not one.matrix for one in _at(diagnosis, ROUNDING))
-    if levels[ROUNDING] and not unfelt:
+    # Training can move a gain by less than the reference's last digit.
+    trained = rows and not any(one.matrix for one in _at(diagnosis, ROUNDING))
+    if levels[ROUNDING] and not unfelt and not trained:
         casts = Counter(row["detail"] for row in detail["tensors"] if row["change"] == "cast" and row["relative"])
         how = f"a cast ({casts.most_common(1)[0][0]})" if casts else "the last digits of their values"
         causes.append((ROUNDING, f"{counted(levels[ROUNDING], 'tensor differs', 'tensors differ')} by {how}"))
@@ -58,6 +60,9 @@ def asides(pairing: Pairing, vocabulary: Tokenizers, settings: list[str]) -> str
     others += ["chat_template"] if vocabulary.chat else []
     said = [f"It also differs in {in_words(list(dict.fromkeys(others)))}."] if others else []
     said += [f"Its context is {theirs:,} tokens, not {ours:,}."] if ours and theirs and ours != theirs else []
+    second = pairing.sources[1]
+    if unread := [files[0] for files in second.passed_over]:  # another program may prefer them
+        said.append(f"Its weights were read from {second.files[0]}, and not from {in_words(unread)} beside it.")
     return " ".join(said)
 
 

@@ -77,7 +77,9 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
     if a.shape != b.shape and not guesses:
         if pairing.fits_own_config(holder):
             return replace(found, resized=True)
-        return replace(found, guesses=[lost("shape", f"has the shape {list(b.shape)}, not {list(a.shape)}")])
+        wrong = f"has the shape {list(b.shape)}, not {list(a.shape)}"
+        empty = "is empty, as after a save under DeepSpeed ZeRO-3 or FSDP"
+        return replace(found, guesses=[lost("shape", wrong if b.numel() else empty)])
     if pair.same_shape and a.numel():
         found.moved = ratio(pair.moved, math.sqrt(pair.sums[0].aa.sum()))
         if not found.matrix:

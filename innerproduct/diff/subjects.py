@@ -5,7 +5,7 @@ from collections import Counter
 
 from innerproduct.diff.names import block_number, expert_of, natural_order, part_of
 
-FAMILIES = {"norms": re.compile(r"(norm|(^|[._])ln)[^.]*\.weight$"), "biases": re.compile(r"bias$")}
+FAMILIES = {"norms": r"(norm|(^|[._])ln)[^.]*\.weight$", "biases": r"bias$", "tensors": ""}
 
 
 def in_words(items: list[str], most: int = 4) -> str:
@@ -43,7 +43,7 @@ def short_names(every: list[str]) -> dict[str, str]:
 def subject(names: list[str], every: list[str]) -> str:
     names = sorted(names, key=natural_order)
     for family, pattern in FAMILIES.items():
-        if len(names) > 2 and set(names) == set(filter(pattern.search, every)):
+        if len(names) > 2 and set(names) == {name for name in every if re.search(pattern, name)}:
             return f"all {len(names):,} {family}"
     short = short_names([*every, *names])
     by_part: dict[str, list[str]] = {}
