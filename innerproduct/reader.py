@@ -31,7 +31,8 @@ def load_for_reader() -> tuple[Any, Any]:
 def _choose(config: Settings, wanted: str | None) -> Source:
     names = [entry.name for entry in config.models]
     if wanted and wanted not in names:
-        raise UserError(f"INNERPRODUCT_MODEL is {wanted!r}, which is not in the config. {suggest(wanted, names)}")
+        meant = [name for name in names if name.startswith(f"{wanted}@")] or names
+        raise UserError(f"INNERPRODUCT_MODEL is {wanted!r}, which is not in the config. {suggest(wanted, meant)}")
     resolver = Resolver(config.inputs, memory=config.memory)
     for entry in config.models:
         if entry.weights and (entry.repo or entry.path) and entry.name == (wanted or entry.name):

@@ -178,3 +178,9 @@ def test_a_number_that_is_not_finite_meets_no_condition(report, tmp_path):
     counts = (f'{{{{ where([{{"x": none}}], "{one}") | length }}}}' for one in ("x > 1", "x | abs <= 1", "x is none"))
     (tmp_path / "templates/report.md").write_text("Met: " + " ".join(counts))
     assert "Met: 0 0 1" in report.build().prose
+
+
+def test_the_overview_gives_one_cause_of_failure_once(report):
+    report.numbers["models"]["tiny"] |= {step: {"failed": "it Broke"} for step in ("flip", "near", "rows")}
+    overview = report.build().prose.partition("Most sections ask")[0]
+    assert overview.count("it Broke") == 1 and "and 2 more: it Broke" in overview

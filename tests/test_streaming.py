@@ -137,6 +137,9 @@ def test_as_many_blocks_stay_as_fit():
 
     assert [staying(10**9 + fit.WORKING + blocks * 10**8) for blocks in (0, 6, 9, 10)] == [0, 1, 4, 10]
     assert staying(11 * 10**8) == 0
+    # What a comparison already holds sends blocks to the disk, and is never a reason to refuse.
+    kept = [fit.blocks_that_stay(10**9, [10**8] * 10, 2 * 10**9 + fit.WORKING, "float32", n) for n in (10**8, 10**10)]
+    assert kept == [4, 0]
     with pytest.raises(UserError, match=r"at least 1\.45 GB"):
         staying(11 * 10**8 - 1)
 

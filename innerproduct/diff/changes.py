@@ -59,7 +59,7 @@ def classify(a: Tensor, b: Tensor) -> Change:
     return Change("changed", relative, "" if sums.aa else "it was all zeros")
 
 
-def _chunks(a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+def chunks(a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     a, b = torch.atleast_1d(a, b)
     rows = max(CHUNK_VALUES * len(a) // max(a.numel(), 1), 1)
     return ((a[at : at + rows], b[at : at + rows]) for at in range(0, max(len(a), 1), rows))
@@ -68,7 +68,7 @@ def _chunks(a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 def _equal(a: Tensor, b: Tensor, through: torch.dtype | None = None) -> bool:
     """NaN equals NaN here."""
     start = [(a.reshape(-1)[:64], b.reshape(-1)[:64])] if a.is_contiguous() else []  # most that differ, differ at once
-    for x, y in itertools.chain(start, _chunks(a, b)):
+    for x, y in itertools.chain(start, chunks(a, b)):
         x = (x.to(through) if through else x).to(y.dtype)
         if not torch.equal(x, y) and not ((x == y) | (x.isnan() & y.isnan())).all():
             return False
@@ -92,7 +92,7 @@ def same_but_for_rounding(a: Tensor, b: Tensor) -> torch.dtype | None:
 
 def _sums(a: Tensor, b: Tensor, dtype: torch.dtype) -> _Sums:
     totals = torch.zeros(4, dtype=torch.float64)
-    for x, y in _chunks(a, b):
+    for x, y in chunks(a, b):
         x, y = x.to(dtype).flatten(), y.to(dtype).flatten()
         moved = y - x
         totals += torch.stack([x @ x, y @ y, x @ y, moved @ moved])
@@ -106,7 +106,7 @@ def _factor(a: Tensor, b: Tensor, sums: _Sums) -> float | None:
         return None
     if sums.ab**2 < 0.9999 * sums.aa * sums.bb and precision.eps < 0.01:
         return None
-    for x, y in _chunks(a, b):
+    for x, y in chunks(a, b):
         expected = x.double() * factor
         if ((y.double() - expected).abs() > precision.eps * (expected.abs() + precision.tiny)).any():
             return None
@@ -138,7 +138,7 @@ def _same_ends(a: Tensor, b: Tensor, dtype: torch.dtype) -> bool:
 
 def _same_bit_total(a: Tensor, b: Tensor, dtype: torch.dtype) -> bool:
     """A quick test that any reordering passes."""
-    differences = (_bits(x, dtype) - _bits(y, dtype) for x, y in _chunks(a, b))
+    differences = (_bits(x, dtype) - _bits(y, dtype) for x, y in chunks(a, b))
     return sum(int(difference.sum(dtype=torch.int32)) for difference in differences) % 2**32 == 0
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.diff.changes import same_but_for_rounding
+from innerproduct.diff.changes import chunks, same_but_for_rounding
 from innerproduct.diff.guesses import explain
 from innerproduct.diff.guesses.guess import HALVED, Guess, Pair, Weight, correlation, gap, ratio
 from innerproduct.diff.names import tensor_of
@@ -68,7 +68,7 @@ def match(pairing: Pairing, name: str, holder: str, in_use: Tensor, order: Tenso
     if a.is_floating_point() and a.numel() and not is_finite(a):
         return found
     if a.shape == b.shape and same_but_for_rounding(a, b):
-        moved = 0.0 if torch.equal(a.float(), b.float()) else gap(flat(a), flat(b))
+        moved = 0.0 if all(torch.equal(x.float(), y.float()) for x, y in chunks(a, b)) else gap(a, b)
         return replace(found, level=ROUNDING if moved else IDENTICAL, moved=moved, left=moved)
 
     merged_at, adapter_first = _adapter(pairing, name)

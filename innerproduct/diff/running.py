@@ -1,5 +1,6 @@
 """Run the two models as they are, one after the other, on the prompt and the text."""
 
+from dataclasses import replace
 from typing import Any
 
 from innerproduct.base.errors import UserError, describe
@@ -30,6 +31,8 @@ class Runs:
             self.first, reference = run(request, pairing.sources[0], pairing.parameters[0], self._run_reference)
         except UserError as error:
             raise error if self.tokenizers else UserError(f"the reference does not load: {error}") from None
+        if request.memory and reference.head:  # without a budget, what is free already leaves it out
+            request = replace(request, held=reference.head.table.nbytes)
         self.trials = Trials(request, self._windows, reference)
         try:
             run(request, pairing.sources[1], pairing.parameters[1], self._run_second)

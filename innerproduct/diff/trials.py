@@ -9,6 +9,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.diff.effect import Divergence, Reading, Windows, divergence, read
 from innerproduct.probe.loading import load
 from innerproduct.probe.model import Model
+from innerproduct.probe.streaming import give_back_memory
 from innerproduct.sources.source import Source
 from innerproduct.weights.naming import Parameters, as_parameters
 from innerproduct.weights.protocol import Weights
@@ -27,15 +28,17 @@ class Request:
     costs: bool = False  # also rank where quantisation costs most
     device: str = "cpu"
     memory: int | None = None  # in bytes; by default, what is free
+    held: int = 0  # how much of that the reference's output layer takes, once it is kept
 
 
 def run(request: Request, source: Source, weights: Weights, use: Callable[[Model], T]) -> T:
     parameters = weights if isinstance(weights, Parameters) else as_parameters(weights, source)
     try:
-        return use(load(source, request.device, request.memory, parameters))
+        return use(load(source, request.device, request.memory, parameters, request.held))
     finally:
         if sum(stored.size for stored in weights.tensors.values()) > WORTH_SWEEPING:
             gc.collect()
+            give_back_memory()
 
 
 @dataclass(frozen=True)

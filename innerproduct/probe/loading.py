@@ -39,8 +39,13 @@ def release() -> None:
             torch.cuda.empty_cache()
 
 
-def load(source: Source, device: str = "cpu", memory: int | None = None, weights: Weights | None = None) -> Model:
-    """`memory` is what this process may use in all. `weights`, by stored or by parameter names, replaces the files'."""
+def load(
+    source: Source, device: str = "cpu", memory: int | None = None, weights: Weights | None = None, held: int = 0
+) -> Model:
+    """`memory` is what this process may use in all, and `held` how much of it the caller has taken.
+
+    `weights`, by stored or by parameter names, replaces the files'.
+    """
     if source.fault and weights is None:
         raise UserError(source.fault)
     _prepare_device(device)
@@ -54,7 +59,7 @@ def load(source: Source, device: str = "cpu", memory: int | None = None, weights
     stamps = {path: stamp for path, stamp in source.stamps.items() if path in _weight_paths(source)}
     module, report = build(parameters, choose_dtype(source.dtype, config, parameters), device, stamps)
     _read_generation_config(module, source)
-    model = Model(module, tokenizer, parameters, source, fill(module, source, room))
+    model = Model(module, tokenizer, parameters, source, fill(module, source, room, held if device == "cpu" else 0))
     _check_looks_backward(model)
     check_whole(parameters, list(report["missing_keys"]))
     unused = {*report["unexpected_keys"], *(name for name in parameters.unused.values() if name in parameters.tensors)}

@@ -19,12 +19,13 @@ PROGRESS_SECONDS = 5
 GLIBC = ctypes.CDLL("libc.so.6") if platform.libc_ver()[0] == "glibc" else None
 
 
-def fill(module: Module, source: Source, room: int) -> "Stream | None":
+def fill(module: Module, source: Source, room: int, held: int = 0) -> "Stream | None":
     """Read what fits in `room` bytes, the first blocks first, since some passes stop early. The rest is streamed."""
     blocks = [block for stack in sorted(_stacks(module), key=_bytes, reverse=True) for block in stack if _bytes(block)]
     inside = {id(parameter) for block in blocks for parameter in block.parameters()}
     outside = [tensor for tensor in (*module.parameters(), *module.buffers()) if id(tensor) not in inside]
-    kept = fit.blocks_that_stay(sum(one.nbytes for one in outside), [*map(_bytes, blocks)], room, source.dtype)
+    tables = sum(one.nbytes for one in outside)
+    kept = fit.blocks_that_stay(tables, [*map(_bytes, blocks)], room, source.dtype, held)
     wanted = [*outside, *(parameter for block in blocks[:kept] for parameter in block.parameters())]
     # The largest first, while there is most room for a tensor's stored form beside its values.
     values: dict[int, torch.Tensor] = {}

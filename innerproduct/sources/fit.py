@@ -59,9 +59,9 @@ def check_one_block(source: Source, memory: int | None) -> None:
         blocks_that_stay(table, [block], (free_memory() if memory is None else memory) - LIBRARIES, source.dtype)
 
 
-def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> int:
+def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str, held: int = 0) -> int:
     """How many of the first blocks can stay in memory beside the rest of the model, while the others take turns."""
-    if outside + sum(blocks) + WORKING <= room:
+    if held + outside + sum(blocks) + WORKING <= room:
         return len(blocks)
     largest = max(blocks, default=0)
     if outside + largest > room:
@@ -73,7 +73,7 @@ def blocks_that_stay(outside: int, blocks: list[int], room: int, dtype: str) -> 
             f"or set {half}`weights: false` for shapes only."
         )
     # With room to spare, since it only saves time: reading holds a tensor's stored form too, and a step may keep one.
-    spare = room - outside - 2 * largest - 2 * WORKING
+    spare = room - held - outside - 2 * largest - 2 * WORKING
     return sum(total <= spare for total in accumulate(blocks))
 
 

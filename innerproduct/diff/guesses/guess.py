@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from innerproduct.diff.changes import NARROW
+from innerproduct.diff.changes import NARROW, chunks
 from innerproduct.diff.guesses.sums import Sums, sums_of
 
 # Quantising moves a matrix by 0.2 or so and a misplacing by 1 or more, so a right guess at least halves the gap.
@@ -103,12 +103,12 @@ def size(tensor: Tensor) -> float:
 
 def dot(a: Tensor, b: Tensor) -> float:
     """Summed by parts, since one long sum in float32 would lose the digits that tell a factor from rounding."""
-    return float((a * b).sum(-1).double().sum())
+    return sum(float((x.float() * y.float()).sum(-1).double().sum()) for x, y in chunks(a, b))
 
 
 def gap(a: Tensor, b: Tensor) -> float:
-    """‖b − a‖ / ‖a‖."""
-    return ratio(size(b - a), size(a))
+    """‖b − a‖ / ‖a‖, with no third tensor of their size."""
+    return ratio(math.hypot(*(size(y.float() - x.float()) for x, y in chunks(a, b))), size(a))
 
 
 def ratio(moved: float, whole: float) -> float:
