@@ -24,7 +24,7 @@ quick: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole and not long"
 
 bench: .venv/installed-dev
-	for part in "" .split .checkpoints .compare .faults; do $(BIN)/python -m benchmarks$$part || exit; done
+	for part in "" .split .checkpoints .compare ".faults --all"; do $(BIN)/python -m benchmarks$$part || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

@@ -22,6 +22,7 @@ FAMILIES = ("llama", "qwen2", "gemma2", "gpt2", "gpt_neox", "phi3", "mixtral")
 SIZES: dict[str, dict[str, float]] = {
     "gemma2": {"head_dim": 8, "final_logit_softcapping": 30.0},
     "gpt2": {"n_inner": 64},
+    "gpt_neox": {"rotary_pct": 0.5},  # with less, rope has one frequency, on which theta has no effect
     "mixtral": {"num_local_experts": 4},
 }
 

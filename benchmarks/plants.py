@@ -239,7 +239,7 @@ HARMLESS: dict[str, tuple[str, Plant]] = {
     "A tied head stored": ("identical", _head_stored),
     "No cache, other dropout": (
         "identical",
-        lambda one: one.set("use_cache|drop$|dropout", lambda old: old == 0 and 0.0),
+        lambda one: one.set("use_cache|drop$|dropout", lambda old: False if isinstance(old, bool) else 0.2),
     ),
     "Sampling defaults": ("identical", _sampling),
     "A longer context": ("identical", lambda one: one.set("^max_position_embeddings", lambda size: 2 * size)),
