@@ -46,11 +46,8 @@ def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
         for place, ((claim, _), outcome) in enumerate(zip(pairs, judged[file], strict=True)):
             if place in mended:
                 show = repr if mended[place].value.quoted else str
-                print(
-                    visible(
-                        f"{claim.origin}: {show(claim.published)} is now {show(mended[place].text)} ({_name(claim)})"
-                    )
-                )
+                change = f"{show(claim.published)} is now {show(mended[place].text)}"
+                print(visible(f"{claim.origin}: {change} ({_name(claim)})"))
                 if sentences[place] != sentences.get(place + 1):
                     print(visible(f"    Reread: {sentences[place]}"))
             elif outcome["verdict"] != REPRODUCED:

@@ -130,16 +130,8 @@ class _Builder:
                 raise self.refuse(key, f"{show_place((*place, key.value))} is given twice. Keep one.")
             others = schema.get("additionalProperties")
             child = schema.get("properties", {}).get(key.value, others if isinstance(others, dict) else {})
-            may_be_unset = key.value not in schema.get("required", ()) and "default" not in child
-            if (
-                "inputs" in place
-                and may_be_unset
-                and child.get("type") == "string"
-                and value.tag == NULL
-                and value.value
-            ):
-                doubt = f"{show_place((*place, key.value))} is {value.value}, which could be that word, or none."
-                raise self.refuse(value, f"{doubt} Put it in quotes, or leave the setting out.")
+            if "inputs" in place and key.value not in schema.get("required", ()):
+                self.check_not_null(value, child, (*place, key.value))
             own[key.value] = self.build(value, child, (*place, key.value), depth + 1)
             self.lines[(*place, key.value)] = key.start_mark.line + 1
         return merged | own
@@ -164,19 +156,28 @@ class _Builder:
         except (ValueError, yaml.YAMLError):
             return text
 
+    def check_not_null(self, node: yaml.Node, schema: Schema, place: Place) -> None:
+        """Where text may be left unset, a bare null or ~ could mean either."""
+        if node.tag == NULL and node.value and schema.get("type") == "string" and "default" not in schema:
+            doubt = f"{show_place(place)} is {node.value}, which could be that word, or none."
+            raise self.refuse(node, f"{doubt} Put it in quotes, or leave the setting out.")
+
     def check_whole(self, node: yaml.Node, place: Place, is_text: bool) -> None:
         """Without quotes, a # after a space starts a comment, and a first word with ! or & is a tag or an anchor."""
+
+        def doubt(cause: str) -> UserError:
+            reading = f"{show_place(place)} is read as {node.value!r}, since YAML {cause}."
+            return self.refuse(node, f"{reading} Put quotes round the text that you mean.")
+
         first = TAG_OR_ANCHOR.match(self.typed, node.start_mark.index)
         if first and not (first[0].startswith("&") and f"*{first[0][1:]}" in self.typed):
-            reading = f"{show_place(place)} is read as {node.value!r}, since YAML drops {first[0][:40]!r}."
-            raise self.refuse(node, f"{reading} Put quotes round the text that you mean.")
+            raise doubt(f"drops {first[0][:40]!r}")
         rest = COMMENT.match(self.typed, node.end_mark.index)
         if rest and (is_text or node.tag not in TYPED):
-            reading = f"{show_place(place)} is read as {node.value!r}, since YAML takes {rest[1][:40]!r} for a comment."
-            doubt = self.refuse(node, f"{reading} Put quotes round the text that you mean.")
+            cut = doubt(f"takes {rest[1][:40]!r} for a comment")
             if not re.match(r"#+(\s|$)", rest[1]):
-                raise doubt
-            say(f"Note: {doubt}")
+                raise cut
+            say(f"Note: {cut}")
 
     def text(self, node: yaml.Node, schema: Schema, place: Place, quoted: bool) -> str:
         text: str = node.value

@@ -31,7 +31,7 @@ class Runs:
             self.first, reference = run(request, pairing.sources[0], pairing.parameters[0], self._run_reference)
         except UserError as error:
             raise error if self.tokenizers else UserError(f"the reference does not load: {error}") from None
-        if request.memory and reference.head:  # without a budget, what is free already leaves it out
+        if reference.head:
             request = replace(request, held=reference.head.table.nbytes)
         self.trials = Trials(request, self._windows, reference)
         try:

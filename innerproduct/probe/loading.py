@@ -50,6 +50,8 @@ def load(
         raise UserError(source.fault)
     _prepare_device(device)
     room = torch.cuda.mem_get_info()[0] if device == "cuda" else fit.room_for_weights(memory)
+    if memory is None or device != "cpu":  # what is found to be free already leaves it out
+        held = 0
     config = read_config(source)
     converted = weights is not None or source.base is not None
     parameters = Parameters(weights or open_weights(source), skeleton_of(source, config), converted)
@@ -59,7 +61,7 @@ def load(
     stamps = {path: stamp for path, stamp in source.stamps.items() if path in _weight_paths(source)}
     module, report = build(parameters, choose_dtype(source.dtype, config, parameters), device, stamps)
     _read_generation_config(module, source)
-    model = Model(module, tokenizer, parameters, source, fill(module, source, room, held if device == "cpu" else 0))
+    model = Model(module, tokenizer, parameters, source, fill(module, source, room, held))
     _check_looks_backward(model)
     check_whole(parameters, list(report["missing_keys"]))
     unused = {*report["unexpected_keys"], *(name for name in parameters.unused.values() if name in parameters.tensors)}
