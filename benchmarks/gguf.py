@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.timing import SMOLLM2, build, cost_of, heading, in_turn, row, target
 
 OPENERS = {
-    "innerproduct": "from innerproduct.sources.gguf import describe; describe([file])",
+    "innerproduct": "from innerproduct.formats.gguf.description import describe; describe([file])",
     "gguf.GGUFReader": "from gguf import GGUFReader; GGUFReader(file)",
 }
 

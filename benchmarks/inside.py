@@ -16,11 +16,11 @@ from benchmarks.timing import SMOLLM2, heading, row
 from innerproduct.config.entries import Entry
 from innerproduct.config.settings import load_config
 from innerproduct.config.steps import import_step
+from innerproduct.formats.skeleton import read_config
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.loading import load, load_tokenizer
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import Source
-from innerproduct.weights.skeleton import read_config
 
 CONFIG = load_config()
 TOKENS = 512

@@ -15,7 +15,7 @@ from innerproduct.base.files import to_json
 from innerproduct.config.settings import load_config
 from innerproduct.config.steps import find_steps
 from innerproduct.pipeline.images import draw
-from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe.loading import load
 from innerproduct.probe.model import Model
 

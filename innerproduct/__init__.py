@@ -22,6 +22,6 @@ def compare(
     Each is a folder, a GGUF file, or a repo with an optional @revision. `text` names a UTF-8 file, and `dtype` is the
     one in which `b` is run. Raises UserError where no comparison can be made.
     """
-    asking = importlib.import_module("innerproduct.diff.asking")  # by name, or every step's cache key would follow it
+    asking = importlib.import_module("innerproduct.diff.api")  # by name, or every step's cache key would follow it
     models = asking.model_entry("a", a), asking.model_entry("b", b, dtype)
     return asking.compare_entries(*models, text, costs, device)

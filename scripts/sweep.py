@@ -13,10 +13,10 @@ from typing import Any
 
 from innerproduct.base.errors import describe
 from innerproduct.config.steps import import_step
+from innerproduct.formats.skeleton import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
 from innerproduct.probe.architecture import Architecture
 from innerproduct.sources.model_config import read_model_config
 from innerproduct.sources.source import SHAPES_ONLY, Source
-from innerproduct.weights.skeleton import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
 
 HEADER = """\
 # Every causal model type

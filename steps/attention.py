@@ -10,7 +10,7 @@ from innerproduct.probe.operations import ATTENTION
 from innerproduct.probe.residual.by_hand import Attended
 from innerproduct.probe.residual.following import attending_blocks, follow_prompt
 from innerproduct.probe.residual.shares import split_prompt
-from innerproduct.probe.rounding import worst
+from innerproduct.probe.tolerance import worst
 from innerproduct.step import DoesNotApply, Result
 
 STANDARD = ["attention", "rival"]  # these names have the workflow's meaning here, and in a copy of this file

@@ -3,8 +3,8 @@
 import torch
 
 from innerproduct.probe.model import Model
-from innerproduct.probe.rounding import check_product, worst
-from innerproduct.probe.widening import catch_batch, catch_widening
+from innerproduct.probe.tolerance import check_product, worst
+from innerproduct.probe.up_projection import catch_batch, catch_widening
 from innerproduct.step import Result
 
 

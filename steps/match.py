@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from innerproduct.probe.anatomy import matrix_name
 from innerproduct.probe.architecture import Architecture
+from innerproduct.probe.structure import matrix_name
 from innerproduct.step import DoesNotApply, Result
 
 

@@ -6,7 +6,7 @@ from innerproduct.probe.inventory import matrices_by_block_kind, unreached_exper
 from innerproduct.probe.model import Model
 from innerproduct.probe.operations import UNKNOWN
 from innerproduct.probe.products import Product
-from innerproduct.probe.rounding import DIFFERENT, IDENTICAL, NOT_FINITE, Agreement, check_product, worst
+from innerproduct.probe.tolerance import DIFFERENT, IDENTICAL, NOT_FINITE, Agreement, check_product, worst
 from innerproduct.step import Result
 
 

@@ -3,8 +3,8 @@
 import torch
 
 from innerproduct.probe.model import Model
-from innerproduct.probe.rounding import check_product, exact_product
-from innerproduct.probe.widening import catch_widening
+from innerproduct.probe.tolerance import check_product, exact_product
+from innerproduct.probe.up_projection import catch_widening
 from innerproduct.step import Result
 
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 from typing import Any
 
 from innerproduct.probe.architecture import Architecture
-from innerproduct.probe.costs import Costs
+from innerproduct.probe.flops import Costs
 from innerproduct.step import Result
 
 

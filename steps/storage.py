@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from innerproduct.formats.packed.header import not_simulated
+from innerproduct.formats.summary import summarise
 from innerproduct.probe.model import Model
 from innerproduct.probe.products import Product
-from innerproduct.probe.widening import catch, catch_widening
-from innerproduct.sources.packed import not_simulated
+from innerproduct.probe.up_projection import catch, catch_widening
 from innerproduct.step import DoesNotApply, Result
-from innerproduct.weights.summary import summarise
 
 STANDARD = ["storage"]
 BLOCK = 32

@@ -7,9 +7,9 @@ import torch
 from safetensors.torch import load_file
 
 from innerproduct.base.errors import UserError
+from innerproduct.formats.registry import open_weights
+from innerproduct.formats.summary import summarise
 from innerproduct.probe.loading import load
-from innerproduct.weights.opening import open_weights
-from innerproduct.weights.summary import summarise
 from tests.support import direct, packing, tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from innerproduct.archive.opening import Archive
-from innerproduct.archive.sorting import sort_numbers
-from innerproduct.archive.writing import pack
+from innerproduct.archive.compare import sort_numbers
+from innerproduct.archive.create import pack
+from innerproduct.archive.read import Archive
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from tests.support import tiny

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from innerproduct.base.errors import UserError
-from innerproduct.claims.article import find_marked, passed_over, sentence_at
-from innerproduct.claims.checking import check_claims
+from innerproduct.claims.load import read_all
+from innerproduct.claims.markdown import find_marked, passed_over, sentence_at
 from innerproduct.claims.printed import as_published
-from innerproduct.claims.reading import read_all
+from innerproduct.claims.validate import check_claims
 from innerproduct.config.steps import find_steps
 
 MARK = "<!-- m: rank.top[0].score -->"

@@ -12,11 +12,11 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import ARCHITECTURES
 from innerproduct.config.entries import Entry
+from innerproduct.formats.registry import open_weights
 from innerproduct.probe.loading import load, load_tokenizer
 from innerproduct.sources.model_config import read_model_config
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.shapes import same_shapes, shape_settings
-from innerproduct.weights.opening import open_weights
 from tests.support import tiny
 from tests.support.direct import measure, model_of, source_of
 from tests.support.folders import edit_config, edit_weights, refusal, save_own_code

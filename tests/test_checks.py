@@ -8,12 +8,12 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe import flips
 from innerproduct.probe.architecture import Architecture
-from innerproduct.probe.costs import extend
+from innerproduct.probe.flops import extend
 from innerproduct.probe.model import Model
-from innerproduct.probe.rounding import check_product
+from innerproduct.probe.tolerance import check_product
 from tests.support import tiny
 from tests.support.direct import INPUTS
 

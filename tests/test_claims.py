@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
-from innerproduct.claims.checking import check_claims
-from innerproduct.claims.ledger import judge
+from innerproduct.claims.judge import judge
+from innerproduct.claims.load import read_all, read_claims
 from innerproduct.claims.notation import read_number
 from innerproduct.claims.printed import agrees
-from innerproduct.claims.reading import read_all, read_claims
+from innerproduct.claims.validate import check_claims
 from tests.support.direct import STEPS
 
 COMMIT = "a" * 40

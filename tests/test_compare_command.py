@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.plants import DOWN, OUT, Checkpoint, rounded
 from innerproduct import cli
-from innerproduct.diff.asking import model_entry
+from innerproduct.diff.api import model_entry
 from tests.support import gguf_files, tiny
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from innerproduct.base.errors import UserError
 from innerproduct.config.settings import load_config
-from innerproduct.pipeline.preparing import Setup
+from innerproduct.pipeline.setup import Setup
 
 CLEAN = "models:\n  - name: m\n    repo: lab/model\n    dtype: bfloat16\ninputs:\n  words: [' a', b]\n"
 ONE = "models: [{name: m, repo: a/b}]\n"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from innerproduct.diff.recording import record_outputs
-from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe.loading import load
 from innerproduct.probe.operations import UNKNOWN
 from tests.support import tiny

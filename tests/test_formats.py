@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from innerproduct.archive.sorting import sort_numbers
+from innerproduct.archive.compare import sort_numbers
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import LOCK
-from innerproduct.claims.ledger import judge
-from innerproduct.claims.reading import read_claims
+from innerproduct.claims.judge import judge
+from innerproduct.claims.load import read_claims
 from innerproduct.numbers import look_up, parse_numbers
 from innerproduct.sources.lock import Lock
 from tests.support.direct import STEPS

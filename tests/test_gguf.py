@@ -6,10 +6,11 @@ import pytest
 import torch
 import transformers
 
-from innerproduct.sources.gguf import describe, parts_of
-from innerproduct.weights.gguf import GgufWeights
-from innerproduct.weights.gguf.scales import SCALES
-from innerproduct.weights.plain import PlainWeights
+from innerproduct.formats.gguf.description import describe
+from innerproduct.formats.gguf.parts import parts_of
+from innerproduct.formats.gguf.reader import GgufWeights
+from innerproduct.formats.gguf.scales import SCALES
+from innerproduct.formats.safetensors.reader import PlainWeights
 from tests.support import gguf_files, tiny
 
 IDS = torch.arange(3, 43)[None]

@@ -10,9 +10,11 @@ import pytest
 import torch
 
 from innerproduct.base.errors import UserError
-from innerproduct.sources.gguf import describe, parts_of
-from innerproduct.sources.gguf.header import read_header
-from innerproduct.weights.gguf import GgufWeights, load_tokenizer
+from innerproduct.formats.gguf.description import describe
+from innerproduct.formats.gguf.header import read_header
+from innerproduct.formats.gguf.parts import parts_of
+from innerproduct.formats.gguf.reader import GgufWeights
+from innerproduct.formats.gguf.tokenizer import load_tokenizer
 from tests.support import gguf_files
 
 
@@ -137,7 +139,7 @@ def test_a_split_model_needs_all_its_own_parts(tmp_path):
 
 
 def test_describing_needs_no_torch(whole):
-    code = "import sys, pathlib, innerproduct.sources.gguf as g\n"
+    code = "import sys, pathlib, innerproduct.formats.gguf.description as g\n"
     code += "g.describe([pathlib.Path(sys.argv[1])]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code, whole], capture_output=True, text=True, check=True).stdout
     assert {"gguf", "torch", "transformers"} & set(modules.split()) == {"gguf"}

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from innerproduct.base.errors import UserError
+from innerproduct.formats.gguf.description import describe
+from innerproduct.formats.gguf.tokenizer import load_tokenizer
 from innerproduct.probe.tokens import Tokens
-from innerproduct.sources.gguf import describe
-from innerproduct.weights.gguf import load_tokenizer
 from tests.support import gguf_files, tiny
 
 QUICK = settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -12,7 +12,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.config.addresses import Address, read_address
 from innerproduct.config.entries import read_entries
 from innerproduct.sources import hub as asking
-from innerproduct.sources.fetching import fetch
+from innerproduct.sources.fetch import fetch
 from innerproduct.sources.resolve import Resolver
 from tests.support import gguf_files, tiny
 from tests.support.direct import INPUTS, measure, source_of

@@ -14,7 +14,7 @@ from innerproduct.base.paths import PUBLISHED_CLAIMS
 from innerproduct.cli.prune import prune
 from innerproduct.config.settings import load_config
 from innerproduct.pipeline import cache, guard
-from innerproduct.pipeline.preparing import Setup
+from innerproduct.pipeline.setup import Setup
 from innerproduct.results.outcome import Outcome
 
 MEASURE = "\ndef measure(table=None):\n    pass\n"

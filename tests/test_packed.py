@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from innerproduct.base.errors import UserError
-from innerproduct.sources.packed import check_packing, not_simulated
-from innerproduct.weights.naming import as_parameters
-from innerproduct.weights.opening import open_weights
-from innerproduct.weights.packed.matrix import unpack
-from innerproduct.weights.summary import summarise
+from innerproduct.formats.packed.header import check_packing, not_simulated
+from innerproduct.formats.packed.matrix import unpack
+from innerproduct.formats.parameter_names import as_parameters
+from innerproduct.formats.registry import open_weights
+from innerproduct.formats.summary import summarise
 from tests.support import direct, packing, tiny
 
 DOWN = "model.layers.0.mlp.down_proj"

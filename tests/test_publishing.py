@@ -9,7 +9,7 @@ import pytest
 
 from innerproduct.base.files import files_under, sha256
 from innerproduct.base.paths import CACHE, RESULTS
-from innerproduct.pipeline.publishing import RECEIPTS, Receipt, read_receipt, swap
+from innerproduct.pipeline.publish import RECEIPTS, Receipt, read_receipt, swap
 
 OLD = {"numbers.json": b"1", "numbers.tex": b"1", "same.csv": b"s", "models/gone/a.csv": b"g"}
 NEW = {"numbers.json": b"2", "numbers.tex": b"2", "same.csv": b"s", "models/new/a.csv": b"n", "report.pdf": b"r"}

@@ -10,10 +10,10 @@ from pytest import approx
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
+from innerproduct.claims.load import read_claims
 from innerproduct.claims.printed import agrees, read_number
-from innerproduct.claims.reading import read_claims
 from innerproduct.numbers import leaves, look_up
-from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe.loading import load
 from innerproduct.probe.model import Model
 from tests.support import tiny

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from innerproduct.base.errors import UserError
-from innerproduct.pipeline.measuring import run_step
-from innerproduct.probe import streaming
+from innerproduct.pipeline.tasks import run_step
+from innerproduct.probe import offload
 from innerproduct.probe.loading import load
-from innerproduct.probe.widening import catch_widening
+from innerproduct.probe.up_projection import catch_widening
 from innerproduct.sources import fit
 from tests.support import gguf_files, tiny
 from tests.support.direct import INPUTS, STEPS, source_of
@@ -51,7 +51,7 @@ def test_a_block_holds_its_weights_only_while_it_runs(pair, monkeypatch, capsys)
     held, blocks = [], pair[1].module.model.layers
     blocks[0].mlp.register_forward_pre_hook(lambda mlp, _: held.append(weakref.ref(mlp.up_proj.weight)))
     blocks[1].mlp.register_forward_pre_hook(lambda *_: held.append(held[0]()))
-    monkeypatch.setattr(streaming, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(offload, "PROGRESS_SECONDS", 0)
     pair[1].scores(PROMPT)
     assert held[1] is None and "m: pass 1, reading block 2 of 2" in capsys.readouterr().err
 

@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 from innerproduct.base.errors import UserError
 from innerproduct.config.entries import read_entries
+from innerproduct.formats.parameter_names import as_parameters
+from innerproduct.formats.registry import open_weights
 from innerproduct.sources.resolve import Resolver
-from innerproduct.weights.naming import as_parameters
-from innerproduct.weights.opening import open_weights
 from tests.support import gguf_files, tiny
 from tests.support.direct import measure, source_of
 from tests.support.folders import edit_config, edit_weights, refusal, save_adapter

@@ -8,8 +8,8 @@ import time
 import psutil
 import pytest
 
-from innerproduct.pipeline.admitting import Admission
 from innerproduct.pipeline.jobs import Job
+from innerproduct.pipeline.scheduler import Admission
 from tests.support import tiny
 from tests.support.project import Project
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from innerproduct.archive.opening import Archive
+from innerproduct.archive.read import Archive
 from innerproduct.base.files import files_under
 from innerproduct.base.paths import ROOT
 from innerproduct.config.names import OwnNames, own_names

@@ -13,12 +13,12 @@ from innerproduct.base.errors import UserError
 from innerproduct.base.files import digest, files_under, read_json, sha256, to_json
 from innerproduct.base.hashes import check_unchanged
 from innerproduct.base.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folder_name, layered
-from innerproduct.base.scrubbing import without_secrets
-from innerproduct.claims.reading import read_claims
+from innerproduct.base.redact import without_secrets
+from innerproduct.claims.load import read_claims
 from innerproduct.config.settings import Settings
 from innerproduct.pipeline.keys import named_files
 from innerproduct.pipeline.plan import Plan
-from innerproduct.pipeline.publishing import read_receipt
+from innerproduct.pipeline.publish import read_receipt
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
 

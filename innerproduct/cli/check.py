@@ -7,13 +7,13 @@ from typing import Any
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import replacing
 from innerproduct.base.terminal import say
-from innerproduct.claims.article import Marked, passed_over, sentence_at
-from innerproduct.claims.checking import check_claims
-from innerproduct.claims.ledger import DIFFERS, NOT_RUN, REPRODUCED, judge_each
-from innerproduct.claims.reading import ROOTS, Claim, article_text, read_article
+from innerproduct.claims.judge import DIFFERS, NOT_RUN, REPRODUCED, judge_each
+from innerproduct.claims.load import ROOTS, Claim, article_text, read_article
+from innerproduct.claims.markdown import Marked, passed_over, sentence_at
+from innerproduct.claims.validate import check_claims
 from innerproduct.config.settings import current_config, own_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
-from innerproduct.pipeline.preparing import Setup
+from innerproduct.pipeline.setup import Setup
 from innerproduct.results.numbers import Numbers, split_path, tally_sentence
 from innerproduct.text import visible
 

@@ -73,7 +73,7 @@ def compare(a: str, b: str, allow: str, max_kl: float | None, json: bool, report
 
 
 def _directly(a: str, b: str, text: Path | None, costs: bool, dtype: str, device: str) -> Numbers:
-    from innerproduct.diff.asking import compare_entries, model_entry
+    from innerproduct.diff.api import compare_entries, model_entry
 
     found = compare_entries(model_entry("A", a), model_entry("B", b, dtype), text, costs, device)
     return {"a": a, "b": b, **found.numbers}
@@ -82,7 +82,7 @@ def _directly(a: str, b: str, text: Path | None, costs: bool, dtype: str, device
 def _through_report(a: str, b: str, folder: Path, text: Path | None, costs: bool, dtype: str, device: str) -> Numbers:
     import yaml
 
-    from innerproduct.diff.asking import model_entry, only_one
+    from innerproduct.diff.api import model_entry, only_one
 
     names = [re.sub(r"[^\w.+-]+", "-", Path(one).name)[-60:].strip(".+-") for one in (a, b)]
     names = names if all(names) and names[0].lower() != names[1].lower() else ["reference", "candidate"]

@@ -10,8 +10,8 @@ from innerproduct.base.errors import UserError, suggest
 from innerproduct.claims.notation import read_number
 from innerproduct.config.settings import current_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
-from innerproduct.pipeline.preparing import Setup
-from innerproduct.report.wording import in_words, read_phrases
+from innerproduct.pipeline.setup import Setup
+from innerproduct.report.phrases import in_words, read_phrases
 from innerproduct.results.numbers import leaves
 from innerproduct.text import shortened, visible
 

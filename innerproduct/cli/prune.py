@@ -8,7 +8,7 @@ from innerproduct.base.paths import CACHE
 from innerproduct.config.settings import current_config
 from innerproduct.pipeline import guard
 from innerproduct.pipeline.cache import next_key
-from innerproduct.pipeline.preparing import LAST_KEYS, Setup
+from innerproduct.pipeline.setup import LAST_KEYS, Setup
 
 
 def prune(configfile: list[Path], dry_run: bool) -> int:

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from innerproduct.archive.compare import sort_numbers
 from innerproduct.archive.contents import NUMBERS, environment
-from innerproduct.archive.opening import Archive
-from innerproduct.archive.rerunning import Rerun
-from innerproduct.archive.rerunning import rerun as measure_again
-from innerproduct.archive.sorting import sort_numbers
+from innerproduct.archive.read import Archive
+from innerproduct.archive.rerun import Rerun
+from innerproduct.archive.rerun import rerun as measure_again
 from innerproduct.base.errors import UserError, listing
 from innerproduct.results.numbers import Numbers, parse_numbers
 from innerproduct.sources.source import MEASURED

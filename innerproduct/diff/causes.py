@@ -8,9 +8,9 @@ from innerproduct.diff.faults import Diagnosis
 from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.subjects import counted, in_words, said_of, short_names
 from innerproduct.diff.tokenizing import Tokenizers
+from innerproduct.formats.summary import summarise
 from innerproduct.results.comparison import CHANGED, IDENTICAL, QUANTISED, ROUNDING, VERDICTS
 from innerproduct.sources.fit import context_length
-from innerproduct.weights.summary import summarise
 
 
 def find_causes(diagnosis: Diagnosis, vocabulary: Tokenizers, detail: dict[str, Any]) -> tuple[str, list[str]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from innerproduct.probe.rounding import CHUNK_VALUES, coarsest
+from innerproduct.probe.tolerance import CHUNK_VALUES, coarsest
 from innerproduct.text import dtype_name
 
 NARROW = (torch.bfloat16, torch.float16)

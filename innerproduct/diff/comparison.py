@@ -16,11 +16,11 @@ from innerproduct.diff.settings import differences
 from innerproduct.diff.survey import Survey
 from innerproduct.diff.trials import Request
 from innerproduct.diff.wording import effect_in_words, faults_in_words
+from innerproduct.formats.registry import open_weights
+from innerproduct.formats.summary import summarise
 from innerproduct.probe.tokens import Tokens
 from innerproduct.results.comparison import CHANGED, FAULTY, Comparison, Fault
 from innerproduct.sources.source import MEASURED, Source
-from innerproduct.weights.opening import open_weights
-from innerproduct.weights.summary import summarise
 
 __all__ = ["Request", "compare_sources"]
 

@@ -16,8 +16,8 @@ from innerproduct.diff.names import tensor_of
 from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.remainder import remainder
 from innerproduct.diff.views import Entry
+from innerproduct.formats.summary import holder_of
 from innerproduct.results.comparison import CHANGED, IDENTICAL, ROUNDING
-from innerproduct.weights.summary import holder_of
 
 
 @dataclass

@@ -15,7 +15,7 @@ from innerproduct.diff.recording import tokenizer_facts
 from innerproduct.diff.running import Runs
 from innerproduct.diff.settings import differences, settings_of
 from innerproduct.diff.survey import Survey
-from innerproduct.probe.rounding import coarsest
+from innerproduct.probe.tolerance import coarsest
 from innerproduct.results.comparison import IDENTICAL, ROUNDING
 
 HARMLESS = ("identical", "cast")

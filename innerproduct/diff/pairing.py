@@ -8,10 +8,10 @@ import torch
 
 from innerproduct.diff.names import expert_of, natural_order, tensor_of
 from innerproduct.diff.views import Entry, View, entries_of, joined, part_of_entry, remembering, unstacked
+from innerproduct.formats.parameter_names import Parameters, as_parameters
+from innerproduct.formats.protocol import Weights
+from innerproduct.formats.safetensors.reader import align
 from innerproduct.sources.source import Source
-from innerproduct.weights.naming import Parameters, as_parameters
-from innerproduct.weights.plain import align
-from innerproduct.weights.protocol import Weights
 
 # Old checkpoints store masks and tables that are no weights. transformers makes them afresh, and does not save them.
 OLD_BUFFER = re.compile(r"(rotary_emb\.inv_freq|position_ids|\.(attn|attention)\.(masked_)?bias)$")

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from innerproduct.diff.guesses.guess import FLOAT32_NOISE, Pair, evenly
 from innerproduct.diff.rank import low_rank
+from innerproduct.formats.protocol import Stored
 from innerproduct.results.comparison import CHANGED, QUANTISED, ROUNDING
-from innerproduct.weights.protocol import Stored
 
 # Every format's groups are a multiple of this long, so the values of such a run share one scale.
 RUN = 8

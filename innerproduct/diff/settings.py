@@ -17,10 +17,10 @@ from innerproduct.diff.pairing import Pairing
 from innerproduct.diff.rope import same_rope
 from innerproduct.diff.survey import Survey
 from innerproduct.diff.trials import UNFIT, Trials, with_settings
+from innerproduct.formats.protocol import Weights
 from innerproduct.results.outcome import plain
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.model_config import BOOKKEEPING
-from innerproduct.weights.protocol import Weights
 
 Settings = dict[str, Any]
 # How a checkpoint is stored, which the tensors tell better.

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from innerproduct.base.errors import UserError
 from innerproduct.diff.effect import Divergence, Reading, Windows, divergence, read
+from innerproduct.formats.parameter_names import Parameters, as_parameters
+from innerproduct.formats.protocol import Weights
 from innerproduct.probe.loading import load
 from innerproduct.probe.model import Model
-from innerproduct.probe.streaming import give_back_memory
+from innerproduct.probe.offload import give_back_memory
 from innerproduct.sources.source import Source
-from innerproduct.weights.naming import Parameters, as_parameters
-from innerproduct.weights.protocol import Weights
 
 T = TypeVar("T")
 # Sweeping up takes a tenth of a second, which is not worth it for a smaller model.

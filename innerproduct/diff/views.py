@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from innerproduct.diff.names import PIECE
-from innerproduct.weights.protocol import Stored, Weights
+from innerproduct.formats.protocol import Stored, Weights
 
 Entry = tuple[Stored, Callable[[], Tensor]]
 

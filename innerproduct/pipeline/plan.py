@@ -17,13 +17,13 @@ from innerproduct.pipeline import keys
 from innerproduct.pipeline.cache import entry_path, next_key, usable_key
 from innerproduct.pipeline.jobs import Job, Machine, PlotJob
 from innerproduct.pipeline.keys import Files, Read
-from innerproduct.results.collecting import Contents
+from innerproduct.results.collect import Contents
 from innerproduct.sources import fit
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
 # These come first: they find a prompt that is too long before any slow step has run.
 FIRST_STEPS = ("tokenize", "checkpoint")
-WARMING = "innerproduct.pipeline.warming"
+WARMING = "innerproduct.pipeline.preload"
 TORCH_MB = 500
 
 
@@ -152,7 +152,7 @@ class Planner:
             if step.is_foundation or source.status == UNAVAILABLE or (step.needs_weights and source.status != MEASURED):
                 continue
             placing = self._with_torch([source], loads="model" in step.parameters)
-            read = [self.files.code(f"{STEPS}.{name}", "innerproduct.pipeline.supplies"), self._inputs[name]]
+            read = [self.files.code(f"{STEPS}.{name}", "innerproduct.pipeline.step_args"), self._inputs[name]]
             read += [self._weights(source)] if placing["loads"] or source.trust_remote_code else []
             placing |= {"worker": f"model{place}", "priority": 1000 - place}
             job = self._add(name, f"{source.name}: {name}", source.architecture, *read, **placing)
@@ -160,7 +160,7 @@ class Planner:
         return entries
 
     def _foundation(self, step: Step) -> str:
-        code = self.files.code(f"{STEPS}.{step.name}", "innerproduct.pipeline.measuring")
+        code = self.files.code(f"{STEPS}.{step.name}", "innerproduct.pipeline.tasks")
         placing: dict[str, Any] = {"preload": ["innerproduct.base.tables"]}
         if "torch" in code.libraries:
             placing = {"preload": ["torch"], "worker": "foundations", "memory_mb": TORCH_MB}
@@ -173,7 +173,7 @@ class Planner:
             return None
         asked = [self.settings.inputs["prompt"], self.plan.compare_text, self.settings.compare_costs]
         identity = [asked, [(one.status, one.architecture) for one in pair], keys.versions(keys.MEASURING_LIBRARIES)]
-        read = [self.files.code("innerproduct.pipeline.comparing"), *map(self._weights, pair)]
+        read = [self.files.code("innerproduct.pipeline.compare"), *map(self._weights, pair)]
         # It takes longest, so it starts first.
         placing = self._with_torch(pair, loads=True) | {"worker": f"compare{len(self.plan.jobs)}", "priority": 1001}
         job = self._add("compare", f"compare {a} with {b}", identity, *read, **placing)
@@ -188,14 +188,14 @@ class Planner:
     def _plot(
         self, name: str, folder: str, needs: list[str], function: str = "plot", across: Any = None, **more: Any
     ) -> None:
-        code = self.files.code(f"{STEPS}.plots.{name}", "innerproduct.pipeline.drawing")
+        code = self.files.code(f"{STEPS}.plots.{name}", "innerproduct.pipeline.draw")
         more |= {"name": name, "function": function, "needs": needs, "across": across}
         more["preload"] = ["innerproduct.pipeline.images"]
         job = self._add("plot", f"plot {folder}", [name, function, needs, across], code, may_fail=True, **more)
         self.plan.layout[folder].append(job.path)
 
     def _collect(self) -> str:
-        contents, code = self.plan.contents, self.files.code("innerproduct.results.collecting")
+        contents, code = self.plan.contents, self.files.code("innerproduct.results.collect")
         # As text, because the order of the models and the inputs is kept in numbers.json.
         entry = self._add("collect", "collect", repr(contents), code, needs=contents.entries(), priority=1).path
         if any(source.series for source in self.plan.sources.values()):
@@ -214,10 +214,10 @@ class Planner:
             {name: (step.parameters, step.own) for name, step in self.steps.items()},
             repr(self.settings.export),
         ]
-        code = self.files.code("innerproduct.claims.ledger")
+        code = self.files.code("innerproduct.claims.judge")
         more = {
             "needs": [collected],
-            "preload": ["innerproduct.claims.ledger", "innerproduct.base.tables"],
+            "preload": ["innerproduct.claims.judge", "innerproduct.base.tables"],
             "priority": 1,
         }
         return self._lay_out(self._add("claims", "judge the claims", identity, code, read, **more), ".", plotted=False)
@@ -230,8 +230,8 @@ class Planner:
         ]
         read = [self.files.data(files_under(folder.absolute())) for folder in folders]
         read.append(self.files.data({name: step.file for name, step in self.steps.items()}))
-        read.append(self.files.code("innerproduct.report.building"))
+        read.append(self.files.code("innerproduct.report.build"))
         identity = [self.plan.layout, settings, keys.versions(("markdown-it-py", "matplotlib"))]
         needs = list(dict.fromkeys(entry for entries in self.plan.layout.values() for entry in entries))
-        more = {"needs": needs, "preload": ["innerproduct.report.warming"]}
+        more = {"needs": needs, "preload": ["innerproduct.report.preload"]}
         return self._add("report", "write the report", identity, *read, **more).path

@@ -19,14 +19,14 @@ from innerproduct.base.files import write
 from innerproduct.base.paths import CACHE, RESULTS
 from innerproduct.base.terminal import say, say_refusal
 from innerproduct.config.settings import load_config, remember_files
-from innerproduct.pipeline import guard, hooks, publishing
-from innerproduct.pipeline.admitting import Admission
+from innerproduct.pipeline import guard, publish, snakemake_compat
 from innerproduct.pipeline.cache import store
 from innerproduct.pipeline.jobs import Job
 from innerproduct.pipeline.plan import WARMING, Plan
-from innerproduct.pipeline.preparing import OTHER_PROCESSES, Setup
+from innerproduct.pipeline.scheduler import Admission
+from innerproduct.pipeline.setup import OTHER_PROCESSES, Setup
+from innerproduct.pipeline.worker_loop import Order, Trouble, unwritable
 from innerproduct.pipeline.workers import Workers
-from innerproduct.pipeline.working import Order, Trouble, unwritable
 from innerproduct.results.outcome import Outcome
 from innerproduct.sources import fit
 from innerproduct.sources.source import Source
@@ -53,7 +53,7 @@ class Run:
         self._retries = 0
         self._current = True
         if os.environ.get(UNPUBLISHED):
-            hooks.log_from(workflow, logging.WARNING)
+            snakemake_compat.log_from(workflow, logging.WARNING)
         with self._refusing():
             if workflow.is_main_process:
                 files = [Path(file) for file in workflow.overwrite_configfiles]
@@ -68,9 +68,9 @@ class Run:
     @cached_property
     def plan(self) -> Plan:
         """Made when a rule first asks, since only then does Snakemake say whether it will run any job."""
-        workflow, executing = self._workflow, hooks.is_executing(self._workflow)
+        workflow, executing = self._workflow, snakemake_compat.is_executing(self._workflow)
         if executing:
-            hooks.configure(workflow)
+            snakemake_compat.configure(workflow)
         if not workflow.is_main_process:
             return self._shared
         local = not executing or workflow.local_exec
@@ -81,10 +81,10 @@ class Run:
                 self._workers.expect(True, [WARMING], eagerly=True)
             plan = self._setup.plan(writes=executing, local=local, names_absent=not os.environ.get(UNPUBLISHED))
             # A run that must exit non-zero publishes again, since Snakemake calls no handler when it has no job.
-            receipt = publishing.read_receipt()
+            receipt = publish.read_receipt()
             self._current = receipt.passes and receipt.is_of(plan.key)
             if not self._current:
-                hooks.force(workflow, "publish")
+                snakemake_compat.force(workflow, "publish")
             if executing:
                 self._begin(plan, local)
         return plan
@@ -92,13 +92,13 @@ class Run:
     @property
     def overhead_mb(self) -> int:
         """A job on a cluster brings its own Snakemake and fork server, and is killed if it takes more than it asks."""
-        return 1500 if hooks.is_executing(self._workflow) and not self._workflow.local_exec else 0
+        return 1500 if snakemake_compat.is_executing(self._workflow) and not self._workflow.local_exec else 0
 
     @property
     def _eager(self) -> bool:
         """With one core nothing may overlap, and a run of single entries may not need what the plan does."""
         workflow = self._workflow
-        return hooks.is_executing(workflow) and workflow.cores > 1 and not os.environ.get(UNPUBLISHED)
+        return snakemake_compat.is_executing(workflow) and workflow.cores > 1 and not os.environ.get(UNPUBLISHED)
 
     def job(self, wildcards: Any) -> Job:
         return self.plan.jobs[wildcards.key]
@@ -110,7 +110,7 @@ class Run:
         """An entry's name is its key, so its age says nothing. What the user forces is passed on all the same."""
         from snakemake.io import ancient
 
-        return paths if hooks.is_forcing(self._workflow) else [ancient(path) for path in paths]
+        return paths if snakemake_compat.is_forcing(self._workflow) else [ancient(path) for path in paths]
 
     def needs(self, wildcards: Any) -> list[Any]:
         return self.cached(self.job(wildcards).needs)
@@ -128,7 +128,7 @@ class Run:
 
     def in_worker(self, wildcards: Any, log: Any, task: Task, load: Task | None = None) -> None:
         """Stores the task's outcome as the job's entry. If `load` fails, it is not tried for the model's other jobs."""
-        job, quiet = self.job(wildcards), hooks.is_quiet(self._workflow, "progress", "rules")
+        job, quiet = self.job(wildcards), snakemake_compat.is_quiet(self._workflow, "progress", "rules")
         last_try = self._announce(job.title, job.key, log)
         compared = any(set(job.models) & set(pair) for pair in self.settings.compare)
         trouble = None
@@ -151,7 +151,7 @@ class Run:
     def publish(self, log: Any) -> None:
         self._announce("publish to results/", "publish", log)
         with self._failing(log):
-            publishing.publish(self.plan, self.settings)
+            publish.publish(self.plan, self.settings)
 
     def archive(self, log: Any, write_archive: Callable[[], Path]) -> None:
         with self._failing(log):
@@ -162,17 +162,17 @@ class Run:
         """From here on each job has one line, in place of Snakemake's account of it in cache paths."""
         workflow, machine = self._workflow, self.plan.machine
         if workflow.local_exec:
-            hooks.log_from(workflow, logging.WARNING)
+            snakemake_compat.log_from(workflow, logging.WARNING)
             most = max(workflow.cores // machine.threads, 1) if machine.device == "cpu" else 1
             memory = machine.memory or fit.free_memory() - OTHER_PROCESSES
             admission = Admission(self.plan.jobs.values(), most, memory // 10**6, self._workers.dismiss)
-            hooks.admit(workflow, admission, self.plan.jobs.__getitem__)
+            snakemake_compat.admit(workflow, admission, self.plan.jobs.__getitem__)
         self._waiting = sum(not job.is_norun and job.name != "archive" for job in workflow.dag.needrun_jobs())
 
     def finish(self) -> None:
         """The report is written, but a step failed, or a claim differs under `strict`."""
         self._workers.stop()
-        if not (receipt := publishing.read_receipt()).passes and receipt.key == self.plan.key:
+        if not (receipt := publish.read_receipt()).passes and receipt.key == self.plan.key:
             raise SystemExit(1)
 
     def _begin(self, plan: Plan, local: bool) -> None:
@@ -194,7 +194,7 @@ class Run:
         with self._counting:
             self._tries[key] += 1
             attempt, count = self._workflow.execution_settings.attempt + self._tries[key] - 1, len(self._tries)
-            if self._workflow.is_main_process and not hooks.is_quiet(self._workflow, "progress", "rules"):
+            if self._workflow.is_main_process and not snakemake_compat.is_quiet(self._workflow, "progress", "rules"):
                 say(f"[{count}/{max(self._waiting, count)}] {title}" + (f" (try {attempt})" if attempt > 1 else ""))
         with self._failing(log):
             _append(log, title)
@@ -208,7 +208,7 @@ class Run:
         except (UserError, OSError) as error:
             message = unwritable(error) if isinstance(error, OSError) else str(error)
             self._refusals[message] = None
-            hooks.log_from(self._workflow, logging.CRITICAL)
+            snakemake_compat.log_from(self._workflow, logging.CRITICAL)
             with suppress(OSError):
                 _append(log, message)
                 if not self._workflow.is_main_process:
@@ -227,7 +227,7 @@ class Run:
             raise SystemExit(1) from None
 
     def _interrupt(self, *_: Any) -> None:
-        hooks.log_from(self._workflow, logging.CRITICAL)  # first, since each stopped worker fails a job
+        snakemake_compat.log_from(self._workflow, logging.CRITICAL)  # first, since each stopped worker fails a job
         self._workers.stop()
         self._refusals = {STOPPED: None}
         if not self._workflow.scheduler:  # until then, Snakemake would answer with a traceback
@@ -236,7 +236,7 @@ class Run:
         raise KeyboardInterrupt
 
     def _say_ending(self, key: str) -> None:
-        receipt = publishing.read_receipt()
+        receipt = publish.read_receipt()
         # A job that failed may have passed on a later try.
         if self._workflow.scheduler and (self._workflow.scheduler.failed or self._workflow.scheduler.running):
             with suppress(OSError):
@@ -248,7 +248,7 @@ class Run:
                 say_refusal(line)
             if receipt.errors:
                 say(f"The report shows what failed, and the next run tries it again. Details are in {CACHE / 'logs'}.")
-            if not os.environ.get(UNPUBLISHED) and not hooks.is_quiet(self._workflow):
+            if not os.environ.get(UNPUBLISHED) and not snakemake_compat.is_quiet(self._workflow):
                 say("\n".join([*receipt.findings, f"Report: {(RESULTS / 'report.html').absolute()} (and report.pdf)"]))
                 say(f"Claims: {receipt.tally}")
 

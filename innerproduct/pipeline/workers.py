@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import psutil
 
-from innerproduct.pipeline.forking import ForkServer
-from innerproduct.pipeline.working import Order, Trouble
+from innerproduct.pipeline.fork_server import ForkServer
+from innerproduct.pipeline.worker_loop import Order, Trouble
 
 
 class Stopped(Exception):

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from innerproduct.base.errors import describe
-from innerproduct.probe.anatomy import Anatomy
+from innerproduct.formats.skeleton import build_skeleton, code_options, read_config
 from innerproduct.probe.operations import WEIGHT, Trace
-from innerproduct.probe.tracer import Tracer
+from innerproduct.probe.structure import Anatomy
+from innerproduct.probe.trace import Tracer
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import Source
-from innerproduct.weights.skeleton import build_skeleton, code_options, read_config
 
 # The length of the one trace that runs every block.
 PROBE_TOKENS = 4

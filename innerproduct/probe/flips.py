@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.inventory import unreached_experts
 from innerproduct.probe.model import Model
 from innerproduct.probe.operations import Operation
 from innerproduct.probe.products import layer_matrix
+from innerproduct.probe.structure import Anatomy
 
 # Bounds the activations of one pass.
 BATCH_TOKENS = 512

@@ -3,7 +3,7 @@
 from typing import Any
 
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.anatomy import Anatomy, matrix_name
+from innerproduct.probe.structure import Anatomy, matrix_name
 
 ALWAYS_LEFT_OUT = ["the embedding lookup", "norms", "activation functions", "additions"]
 LEFT_OUT_IF_SEEN = {

@@ -7,16 +7,16 @@ from typing import Any
 import torch
 
 from innerproduct.base.errors import UserError, describe
-from innerproduct.probe.building import build, check_whole, choose_dtype
+from innerproduct.formats.gguf import tokenizer as gguf
+from innerproduct.formats.parameter_names import Parameters
+from innerproduct.formats.protocol import Weights
+from innerproduct.formats.registry import open_weights
+from innerproduct.formats.skeleton import code_revision, read_config, skeleton_of, transformers
+from innerproduct.probe.lazy_module import build, check_whole, choose_dtype
 from innerproduct.probe.model import Model
-from innerproduct.probe.streaming import fill, give_back_memory
+from innerproduct.probe.offload import fill, give_back_memory
 from innerproduct.sources import fit
 from innerproduct.sources.source import Source
-from innerproduct.weights import gguf
-from innerproduct.weights.naming import Parameters
-from innerproduct.weights.opening import open_weights
-from innerproduct.weights.protocol import Weights
-from innerproduct.weights.skeleton import code_revision, read_config, skeleton_of, transformers
 
 _held: dict[tuple[str, str, str, bool], Model] = {}
 

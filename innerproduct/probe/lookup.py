@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.model import Model
 from innerproduct.probe.operations import ATTENTION
 from innerproduct.probe.products import SeenEnough
+from innerproduct.probe.structure import Anatomy
 
 
 def describe_lookup(model: Model, token: int) -> dict[str, Any]:

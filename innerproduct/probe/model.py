@@ -10,16 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from innerproduct.formats.parameter_names import Parameters
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.anatomy import Anatomy
+from innerproduct.probe.offload import Offload
 from innerproduct.probe.operations import Trace
 from innerproduct.probe.products import Product, watching
 from innerproduct.probe.readout import ReadOut
-from innerproduct.probe.streaming import Stream
+from innerproduct.probe.structure import Anatomy
 from innerproduct.probe.tokens import Tokens
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import Source
-from innerproduct.weights.naming import Parameters
 
 # Past this length only the last position is scored, since all the scores would take gigabytes.
 LONG_PROMPT = 256
@@ -39,7 +39,7 @@ class Model:
     """`module` and `tokenizer` are transformers' own. Steps share them, so each leaves them as it found them."""
 
     def __init__(
-        self, module: Any, tokenizer: Any, weights: Any = None, source: Any = None, stream: Stream | None = None
+        self, module: Any, tokenizer: Any, weights: Any = None, source: Any = None, stream: Offload | None = None
     ) -> None:
         self.weights: Parameters = weights  # as they are stored, by the module's parameter names
         self.source: Source = source

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from innerproduct.base.errors import UserError, listing
+from innerproduct.formats.parameter_names import Parameters
+from innerproduct.formats.registry import open_weights
 from innerproduct.probe.model import Model
-from innerproduct.weights.naming import Parameters
-from innerproduct.weights.opening import open_weights
 
 
 def oddities(model: Model) -> list[str]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.architecture import PROBE_TOKENS
+from innerproduct.probe.structure import Anatomy
 
 EMBEDDING, HEAD, BEYOND_TEXT = "embedding table", "output layer", "beyond the text part"
 

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from transformers.pytorch_utils import Conv1D
 
 from innerproduct.probe.operations import WEIGHT, Operation, Trace
-from innerproduct.probe.tracer import Tracer
+from innerproduct.probe.trace import Tracer
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from innerproduct.probe.operations import Operation
-from innerproduct.probe.rounding import Agreement, exact_product, judge
 from innerproduct.probe.tokens import Tokens
+from innerproduct.probe.tolerance import Agreement, exact_product, judge
 
 
 @dataclass(frozen=True)

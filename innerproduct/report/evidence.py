@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment
 
 from innerproduct.base.paths import layered
-from innerproduct.base.scrubbing import without_secrets
+from innerproduct.base.redact import without_secrets
 from innerproduct.config.steps import Step
 from innerproduct.report import filters
-from innerproduct.report.choosing import Choosing, has_result
+from innerproduct.report.selectors import Choosing, has_result
 from innerproduct.report.tree import Node
 from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import Folder

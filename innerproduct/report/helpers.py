@@ -9,8 +9,8 @@ from markupsafe import Markup
 from innerproduct.base.paths import comparison_folder, step_folder
 from innerproduct.report import filters
 from innerproduct.report.evidence import Evidence, remark
+from innerproduct.report.phrases import in_words, read_phrases
 from innerproduct.report.tree import Node, Parser
-from innerproduct.report.wording import in_words, read_phrases
 from innerproduct.results.numbers import Numbers, leaves, tally_labels
 from innerproduct.results.outcome import Folder
 from innerproduct.sources.source import MEASURED

@@ -12,11 +12,11 @@ from innerproduct.base.hashes import Hashes
 from innerproduct.config.entries import Entry, with_bases
 from innerproduct.sources import checkpoint, fit, model_config
 from innerproduct.sources.bases import NAME_IT, own_base
-from innerproduct.sources.examining import Examiner, blank_source, shapes_only
-from innerproduct.sources.fetching import fetch
+from innerproduct.sources.detect_format import Examiner, blank_source, shapes_only
+from innerproduct.sources.fetch import fetch
 from innerproduct.sources.identity import identify_code, identify_commit, identify_folder
 from innerproduct.sources.lock import Lock
-from innerproduct.sources.shelf import Shelf, local_shelf
+from innerproduct.sources.repo_files import RepoFiles, local_shelf
 from innerproduct.sources.snapshots import Snapshots, check_cached_tokenizer
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 from innerproduct.sources.unfetchable import Damaged, Unfetchable
@@ -97,7 +97,7 @@ class Resolver:
                 raise
             raise UserError(f"{error}\nThe checkpoint is in {shelf.folder}") from None
 
-    def _examine(self, entry: Entry, shelf: Shelf, depth: int) -> Examiner:
+    def _examine(self, entry: Entry, shelf: RepoFiles, depth: int) -> Examiner:
         found = Examiner(entry, shelf, partial(self._base_of, entry, shelf, depth))
         try:
             found.examine()
@@ -121,7 +121,7 @@ class Resolver:
             self._check_memory(source)  # before minutes of hashing
         return identify_folder(found, self._hashes)
 
-    def _on_hub(self, entry: Entry, depth: int, commit: str, whole: Shelf) -> Source:
+    def _on_hub(self, entry: Entry, depth: int, commit: str, whole: RepoFiles) -> Source:
         repo, shelf = entry.repo or "", whole.within(entry.subfolder)
         found = self._examine(entry, shelf, depth)
         source = found.source
@@ -133,7 +133,7 @@ class Resolver:
             self._check_prompt(source)
         return identify_commit(found, commit)
 
-    def _base_of(self, entry: Entry, shelf: Shelf, depth: int, config: dict[str, Any]) -> Source:
+    def _base_of(self, entry: Entry, shelf: RepoFiles, depth: int, config: dict[str, Any]) -> Source:
         if depth >= BASES:
             raise UserError("its adapters name each other as their base.")
         base = entry.base_entry or own_base(entry, shelf.folder, config)
@@ -169,7 +169,7 @@ class Resolver:
         fit.check_length("inputs.prompt", tokens, fit.context_length(source.settings))
 
 
-def _get_code(commit: str, shelf: Shelf) -> str:
+def _get_code(commit: str, shelf: RepoFiles) -> str:
     if not [shelf.get(name) for name in checkpoint.code_files(shelf.names)]:
         raise UserError("the repo that its auto_map names has no Python files. Check config.json.")
     return commit

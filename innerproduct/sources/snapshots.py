@@ -12,7 +12,7 @@ from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import digest, files_under, read_memo, to_json, write
 from innerproduct.sources.checkpoint import TOKENIZER_SETTINGS, has_tokenizer
 from innerproduct.sources.lock import Lock
-from innerproduct.sources.shelf import Shelf
+from innerproduct.sources.repo_files import RepoFiles
 from innerproduct.sources.unfetchable import HubDown, PartMissing, Unfetchable
 
 Found = TypeVar("Found")
@@ -23,7 +23,7 @@ class Snapshots:
         self.lock = lock
         self._down: HubDown | None = None
 
-    def use(self, repo: str, revision: str, look: Callable[[str, Shelf], Found]) -> Found:
+    def use(self, repo: str, revision: str, look: Callable[[str, RepoFiles], Found]) -> Found:
         """`look` is given the locked commit and its files. A revision is locked only once it has proved usable."""
         commit = self.lock.commit(repo, revision)
         try:
@@ -47,7 +47,7 @@ class Snapshots:
         except HubDown as error:
             raise _not_cached(names, error) from None
 
-    def _listed(self, repo: str, revision: str) -> tuple[str, Shelf]:
+    def _listed(self, repo: str, revision: str) -> tuple[str, RepoFiles]:
         """A commit's listing is remembered, which also spares a run with nothing to do a slow import."""
         memo = read_memo(_memo_file(repo, revision))
         if memo.keys() != {"commit", "folder", "files", "values"}:
@@ -55,7 +55,7 @@ class Snapshots:
             with suppress(OSError):
                 write(_memo_file(repo, memo["commit"]), to_json(memo))
         download = partial(self._download, repo, memo["commit"])
-        return memo["commit"], Shelf(Path(memo["folder"]), memo["files"], download=download, values=memo["values"])
+        return memo["commit"], RepoFiles(Path(memo["folder"]), memo["files"], download=download, values=memo["values"])
 
     def _download(self, repo: str, commit: str, name: str) -> None:
         try:
@@ -75,7 +75,7 @@ class Snapshots:
             raise
 
 
-def check_cached_tokenizer(repo: str, commit: str, shelf: Shelf) -> None:
+def check_cached_tokenizer(repo: str, commit: str, shelf: RepoFiles) -> None:
     """Its settings decide whether a BOS token is added, so they must be there, or be known not to exist."""
     from huggingface_hub import try_to_load_from_cache
 
@@ -86,12 +86,12 @@ def check_cached_tokenizer(repo: str, commit: str, shelf: Shelf) -> None:
         raise PartMissing(name, ["the tokenizer's vocabulary"])
 
 
-def _cached(repo: str, commit: str) -> Shelf:
+def _cached(repo: str, commit: str) -> RepoFiles:
     """Only what is on this machine, for a commit that was downloaded without being listed here."""
     from innerproduct.sources.hub import snapshot_folder
 
     folder = snapshot_folder(repo, commit)
-    return Shelf(folder, list(files_under(folder)))
+    return RepoFiles(folder, list(files_under(folder)))
 
 
 def _not_cached(files: list[str], error: Unfetchable) -> Unfetchable:

@@ -3,8 +3,8 @@
 from innerproduct.config.entries import Entry
 from innerproduct.config.schema import defaults, load_schema
 from innerproduct.config.steps import find_steps
-from innerproduct.pipeline.measuring import run_step
-from innerproduct.pipeline.supplies import supply
+from innerproduct.pipeline.step_args import supply
+from innerproduct.pipeline.tasks import run_step
 from innerproduct.sources.resolve import Resolver
 
 INPUTS = defaults(load_schema("config"))["inputs"]

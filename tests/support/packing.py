@@ -10,7 +10,7 @@ import transformers
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from innerproduct.weights.packed.bnb import library
+from innerproduct.formats.packed.bnb import library
 from tests.support import tiny
 from tests.support.record_packed import FILE
 

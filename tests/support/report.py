@@ -1,7 +1,7 @@
 """Build the report in this process, from the results of a finished run."""
 
 from innerproduct.config.schema import defaults, load_schema
-from innerproduct.report.building import build_report
+from innerproduct.report.build import build_report
 from innerproduct.results.outcome import Folder
 from tests.support.direct import STEPS, measure
 from tests.support.project import Project

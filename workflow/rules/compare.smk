@@ -1,4 +1,4 @@
-from innerproduct.pipeline.comparing import compare_pair
+from innerproduct.pipeline.compare import compare_pair
 
 
 rule compare:

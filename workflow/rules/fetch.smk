@@ -1,5 +1,5 @@
 from innerproduct.pipeline.plan import fetch_rule
-from innerproduct.sources.fetching import fetch
+from innerproduct.sources.fetch import fetch
 
 FETCH = fetch_rule(RUN.steps)
 

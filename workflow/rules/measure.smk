@@ -1,8 +1,8 @@
 # One rule for each file in steps/. The parameters of its `measure` say which inputs it reads, and whether a model.
 
-from innerproduct.pipeline.measuring import run_step
+from innerproduct.pipeline.tasks import run_step
 from innerproduct.pipeline.plan import inputs_of
-from innerproduct.pipeline.supplies import load_model, measure_model
+from innerproduct.pipeline.step_args import load_model, measure_model
 
 for step in [step for step in RUN.steps.values() if not step.is_foundation]:
 

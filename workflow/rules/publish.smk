@@ -24,6 +24,6 @@ rule archive:
     message:
         "write the archive"
     run:
-        from innerproduct.archive.writing import write_archive
+        from innerproduct.archive.create import write_archive
 
         RUN.archive(log, partial(write_archive, SETTINGS, RUN.plan))

@@ -1,6 +1,6 @@
 # From stored results to the report. These run in workers that have no torch.
 
-from innerproduct.pipeline import assembling, drawing
+from innerproduct.pipeline import assemble, draw
 
 
 rule plot:
@@ -19,7 +19,7 @@ rule plot:
     message:
         "plot {params.name}"
     run:
-        task = partial(drawing.plot, params.name, params.function, RUN.job(wildcards).needs, params.across)
+        task = partial(draw.plot, params.name, params.function, RUN.job(wildcards).needs, params.across)
         RUN.in_worker(wildcards, log, task)
 
 
@@ -36,7 +36,7 @@ rule collect:
     message:
         "collect"
     run:
-        RUN.in_worker(wildcards, log, partial(assembling.collect, RUN.plan.contents))
+        RUN.in_worker(wildcards, log, partial(assemble.collect, RUN.plan.contents))
 
 
 rule claims:
@@ -55,7 +55,7 @@ rule claims:
     message:
         "judge the claims"
     run:
-        task = partial(assembling.judge, str(input.collected), RUN.plan.claims_files, RUN.steps, params.export)
+        task = partial(assemble.judge, str(input.collected), RUN.plan.claims_files, RUN.steps, params.export)
         RUN.in_worker(wildcards, log, task)
 
 
@@ -73,4 +73,4 @@ rule report:
     message:
         "write the report"
     run:
-        RUN.in_worker(wildcards, log, partial(assembling.render, RUN.plan.numbers, RUN.plan.layout, params.settings))
+        RUN.in_worker(wildcards, log, partial(assemble.render, RUN.plan.numbers, RUN.plan.layout, params.settings))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from innerproduct.probe.rounding import CHUNK_VALUES
+from innerproduct.probe.tolerance import CHUNK_VALUES
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from innerproduct.probe.residual.listening import precise
-from innerproduct.probe.rounding import Agreement, judge
+from innerproduct.probe.tolerance import Agreement, judge
 
 CORNER = 6  # the first positions, whose weights show the mask
 TERMS = 3

@@ -12,13 +12,13 @@ from torch.nn import Module
 
 from innerproduct.base.errors import DoesNotApply
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.model import Model
 from innerproduct.probe.residual.by_hand import Attended
 from innerproduct.probe.residual.diagram import Diagram
 from innerproduct.probe.residual.heads import Heads
 from innerproduct.probe.residual.listening import Listener, Place, Then, first_tensor, listening
-from innerproduct.probe.residual.stream import Node, Stream
+from innerproduct.probe.residual.stream import Node, ResidualStream
+from innerproduct.probe.structure import Anatomy
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Followed:
 
 
 class Ending(Listener):
-    def __init__(self, place: Place, stream: Stream, head: Module | None) -> None:
+    def __init__(self, place: Place, stream: ResidualStream, head: Module | None) -> None:
         self.place, self.stream, self.head = place, stream, head
         self.steps: list[Callable[[Tensor], Tensor]] = []
         self.h: Node | None = None
@@ -73,7 +73,7 @@ def follow(model: Model, prompts: list[list[int]], anatomy: Anatomy, in_detail: 
     ids, mask = model.batch_of(*prompts)
     place = Place(anatomy)
     heads = Heads(place, mask, works=in_detail)
-    stream = Stream(place, heads, mask)
+    stream = ResidualStream(place, heads, mask)
     ending = Ending(place, stream, model.module.get_output_embeddings())
     diagram = Diagram(place, [*attending_blocks(anatomy), *anatomy.blocks][0])
     with ExitStack() as stack:

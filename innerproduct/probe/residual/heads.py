@@ -21,7 +21,7 @@ from innerproduct.probe.residual.listening import (
     named,
     precise,
 )
-from innerproduct.probe.rounding import worst
+from innerproduct.probe.tolerance import worst
 
 # Models mask by adding this, or something far lower.
 MASKED = -1e4

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from innerproduct.base.errors import DoesNotApply
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.anatomy import Anatomy
 from innerproduct.probe.model import Model
 from innerproduct.probe.products import layer_matrix
 from innerproduct.probe.residual.listening import precise
-from innerproduct.probe.rounding import CHUNK_VALUES
+from innerproduct.probe.structure import Anatomy
+from innerproduct.probe.tolerance import CHUNK_VALUES
 
 
 @dataclass(frozen=True)

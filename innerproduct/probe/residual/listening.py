@@ -10,7 +10,7 @@ from torch.nn import Module
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from innerproduct.probe.anatomy import FEED_FORWARD, Anatomy
+from innerproduct.probe.structure import FEED_FORWARD, Anatomy
 
 COPIES = {"to", "float", "half", "bfloat16", "double", "type", "type_as", "contiguous", "clone", "reshape", "flatten"}
 PRODUCTS = {"matmul", "bmm", "baddbmm"}

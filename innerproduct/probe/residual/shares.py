@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from innerproduct.base.errors import DoesNotApply
-from innerproduct.probe.anatomy import FEED_FORWARD
 from innerproduct.probe.model import Model
 from innerproduct.probe.products import layer_matrix
 from innerproduct.probe.residual.following import Followed, follow_prompt
 from innerproduct.probe.residual.lead import read_lead, weighted_rows
 from innerproduct.probe.residual.stream import Node
-from innerproduct.probe.rounding import DIFFERENT, ROUNDING
+from innerproduct.probe.structure import FEED_FORWARD
+from innerproduct.probe.tolerance import DIFFERENT, ROUNDING
 
 SAME_TOKEN = "the target and the rival begin with the same token, so neither leads"
 NOT_FINITE = "some scores are not finite"

@@ -40,7 +40,7 @@ def centred(vectors: Tensor) -> Tensor:
     return vectors - vectors.mean(-1, keepdim=True)
 
 
-class Stream(Listener):
+class ResidualStream(Listener):
     def __init__(self, place: Place, heads: Heads, mask: Tensor) -> None:
         self.place, self.heads = place, heads
         self.prompts, self.length = mask.shape

@@ -1,0 +1,189 @@
+"""Judge every claim: reproduced, differs, or not run."""
+
+import difflib
+import functools
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.claims.export import export_files
+from innerproduct.claims.load import Claim, read_all
+from innerproduct.claims.notation import read_number
+from innerproduct.claims.printed import agrees, as_published, is_among
+from innerproduct.claims.validate import step_of
+from innerproduct.config.steps import Step
+from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, leaves, look_up, split_path
+from innerproduct.results.outcome import Outcome
+from innerproduct.sources.model_config import architecture_digest, find_architecture, read_model_config
+from innerproduct.sources.shapes import same_shapes, shape_settings
+from innerproduct.sources.source import MEASURED
+
+REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
+# Each item of these is measured by itself, so further items leave a claim about one of them true.
+ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
+
+
+def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], export: dict[str, Any]) -> Outcome:
+    claims = judge_each(read_all(files, numbers["models"]), numbers, steps)
+    verdicts = [claim["verdict"] for claim in claims]
+    tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
+    numbers |= {"tally": tally, "claims": claims}
+    from innerproduct.base.tables import to_csv  # pandas is slow to import, and `check` needs none
+
+    return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers)})
+
+
+def judge_each(claims: list[Claim], numbers: Numbers, steps: Mapping[str, Step]) -> list[dict[str, Any]]:
+    judged, mistakes = [], list[str]()
+    for claim in claims:
+        try:
+            judged.append(judge(claim, numbers, steps))
+        except UserError as error:
+            mistakes.append(str(error) + (_nearest(claim, numbers) if len(mistakes) < 5 else ""))
+    if mistakes:
+        more = [f"{len(mistakes) - 5:,} more claims have mistakes."] if len(mistakes) > 5 else []
+        raise UserError("\n".join(mistakes[:5] + more))
+    return judged
+
+
+def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> dict[str, Any]:
+    model, measured, reason, step = claim.subject, None, None, step_of(claim, steps)
+    try:
+        if step and steps[step].own and not claim.own:
+            raise NoResult(f"the step {step} here is the author's own")
+        model = _model_for(claim, numbers) if claim.subject else None
+        _check_inputs(claim, numbers["inputs"], steps)
+        measured = _measured(claim, numbers["models"][model] if model else numbers)
+        verdict = REPRODUCED if _holds(claim, measured) else DIFFERS
+    except NoResult as why:
+        verdict, reason = NOT_RUN, str(why)
+    except UserError as error:
+        if claim.own:
+            raise UserError(f"{claim.origin}: {error}") from None
+        # The user cannot mend a shipped claim, so it must not cost them the report.
+        verdict, reason = DIFFERS if isinstance(error, NoSuchItem) else NOT_RUN, str(error)
+    return {
+        "id": claim.id,
+        "model": model,
+        "published": claim.published,
+        "measured": measured,
+        "verdict": verdict,
+        "reason": reason,
+        "source": claim.source,
+        "own": claim.own,
+        "where": claim.where,
+        "number": claim.number + (f" + {claim.plus}" if claim.plus else ""),
+        "allowance": claim.allowance,
+        "because": claim.because,
+        "shown": None if reason else as_published(claim.published, measured, telling=verdict == DIFFERS),
+        "step": step,
+        "kind": _kind(claim, steps.get(step or "")),
+    }
+
+
+def _holds(claim: Claim, measured: Any) -> bool:
+    if claim.among:
+        return is_among(claim.published, measured)
+    if claim.bare and isinstance(measured, str):
+        return claim.published == measured.strip()
+    if claim.bare and type(measured) in (int, float) and not any(map(str.isdigit, claim.published)):
+        raise UserError(f"the comment follows the word {claim.published!r}. Put it straight after the number's digits.")
+    return agrees(claim.published, measured, read_number(claim.allowance) if claim.allowance else None)
+
+
+def _kind(claim: Claim, step: Step | None) -> str:
+    if step is None:
+        return "weights" if claim.number.startswith("comparisons") else "other"
+    return "weights" if step.needs_weights else "arithmetic" if step.is_foundation else "architecture"
+
+
+def _nearest(claim: Claim, numbers: Numbers) -> str:
+    """The whole name that a wrong one was most likely meant to be."""
+    results = numbers["models"].get(claim.model, {}) if claim.subject else numbers
+    with suppress(UserError, NoResult):
+        look_up(results, claim.number)
+        return ""
+    first = split_path(claim.number)[0]["key"] or ""
+    names = [name for name, _ in leaves(results.get(first, {}), first) if not re.search(r"\[[1-9]", name)]
+    nearest = difflib.get_close_matches(claim.number, names, 2)
+    return f" Nearest: {' or '.join(nearest)}." if nearest else ""
+
+
+def _measured(claim: Claim, results: Numbers) -> Any:
+    values = [look_up(results, path) for path in (claim.number, claim.plus) if path]
+    if claim.plus and not all(isinstance(value, int | float) for value in values):
+        raise UserError("`number` and `plus` must each name one number.")
+    return sum(values) if claim.plus else values[0]
+
+
+def _model_for(claim: Claim, numbers: Numbers) -> str:
+    models = numbers["models"]
+    if claim.model:
+        candidates = [claim.model] if claim.model in models else []
+    else:
+        candidates = [name for name, model in models.items() if _is_about(claim, model["source"])]
+        candidates.sort(key=lambda name: not _is_about(claim, models[name]["source"], exactly=True))
+    if not candidates:
+        hint = suggest(claim.model, models) if claim.model else ""
+        raise NoResult(f"{claim.subject} is not in the config" + (f". {hint}" if hint.startswith("Did") else ""))
+    obstacles = {name: _obstacle(claim, name, models[name]) for name in candidates}
+    for name, obstacle in obstacles.items():
+        if obstacle is None:
+            return name
+    raise NoResult(obstacles[candidates[0]])
+
+
+def _is_about(claim: Claim, source: Numbers, exactly: bool = False) -> bool:
+    same_repo = claim.repo is not None and claim.repo.lower() == (source["repo"] or "").lower()
+    return same_repo or _same_commit(claim, source) or _same_architecture(claim, source, exactly)
+
+
+def _same_commit(claim: Claim, source: Numbers) -> bool:
+    return claim.revision is not None and (source["commit"] or "").startswith(claim.revision)
+
+
+def _same_architecture(claim: Claim, source: Numbers, exactly: bool = False) -> bool:
+    """By what decides its shapes. A numbers.json that does not give those has the digest of the whole config."""
+    if claim.architecture is None:
+        return False
+    digest, shapes = _architecture(find_architecture(claim.architecture))
+    return digest == source["architecture"] or (not exactly and same_shapes(shapes, source.get("shapes") or {}))
+
+
+@functools.cache
+def _architecture(file: Path) -> tuple[str, Numbers]:
+    settings = read_model_config(file)
+    return architecture_digest(settings), shape_settings(settings)
+
+
+def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
+    source = model["source"]
+    if not _same_architecture(claim, source):
+        if source["reason"] and (claim.repo or claim.revision):
+            return f"the weights of {name} could not be fetched"
+        if claim.revision and not _same_commit(claim, source):
+            found = f"is at {source['commit'][:12]}" if source["commit"] else "has no commit"
+            return f"it is about commit {claim.revision[:12]}, and {name} {found}"
+        if (claim.repo or claim.architecture) and not _is_about(claim, source):
+            return f"{name} is not {claim.repo or Path(claim.architecture or '').name}"
+    if claim.dtype and model["status"] == MEASURED and claim.dtype != source["dtype"]:
+        return f"it presumes {claim.dtype}, and {name} ran in {source['dtype']}"
+    return None
+
+
+def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> None:
+    """Only the inputs that the claim's step reads can matter."""
+    for path in filter(None, (claim.number, claim.plus)) if claim.inputs else []:
+        parts, step = split_path(path), step_of(replace(claim, number=path), steps)
+        keys = {part["key"] for part in parts}
+        on_prompt = parts[0]["key"] == "comparisons" and not keys & {"verdict", "faults", "effect"}
+        read = steps[step].inputs if step else ["prompt"] * on_prompt
+        by_name = next((bool(part["field"]) for part in parts if not (part["key"] or part["name"])), False)
+        for name in (name for name in read if name in claim.inputs):
+            presumed, actual = claim.inputs[name], inputs.get(name, [])
+            if presumed != actual and not (name in ITEMWISE_INPUTS and by_name and all(x in actual for x in presumed)):
+                raise NoResult(f"it presumes another inputs.{name}")

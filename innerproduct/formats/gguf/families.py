@@ -1,0 +1,195 @@
+"""For each architecture, the config.json that makes transformers do what llama.cpp's graph does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from innerproduct.base import limits
+from innerproduct.formats.gguf import names
+from innerproduct.formats.gguf.header import Placed
+from innerproduct.formats.gguf.metadata import Metadata
+from innerproduct.formats.gguf.rope import ORIGINAL, rope_parameters
+from innerproduct.formats.gguf.sizes import KV_HEADS, ROTATED, Sizes
+
+WINDOW, PATTERN = ".attention.sliding_window", ".attention.sliding_window_pattern"
+RMS_EPSILON, EPSILON = ".attention.layer_norm_rms_epsilon", ".attention.layer_norm_epsilon"
+Tensors = dict[str, Placed]
+
+
+@dataclass(frozen=True)
+class Family:
+    model_type: str
+    class_name: str
+    settings: dict[str, Any]
+    names: names.Names
+    # What the converter does to the tensors.
+    interleaves: bool = False  # the halves of each head of q and k
+    groups_qkv: bool = False  # all q, all k, all v, where the original goes head by head
+    transposes: bool = False  # the blocks' matrices
+    adds_one: bool = False  # to each norm's gains
+
+
+def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: bool = False) -> dict[str, Any]:
+    if sizes.rotated != sizes.head and not partly_rotated:
+        raise meta.cannot_follow(ROTATED, f"transformers turns all {sizes.head} numbers of a head in this family")
+    rope = rope_parameters(meta, tensors, sizes.rotated, sizes.context)
+    if partly_rotated:
+        share = sizes.rotated / sizes.head  # transformers multiplies it out again, and rounds down
+        rope["partial_rotary_factor"] = share if int(share * sizes.head) == sizes.rotated else share + 1e-9
+    return {
+        "hidden_size": sizes.width,
+        "intermediate_size": sizes.inner,
+        "num_hidden_layers": sizes.blocks,
+        "num_attention_heads": sizes.heads,
+        "max_position_embeddings": sizes.context,
+        "rope_parameters": rope,
+    }
+
+
+def _grouped(meta: Metadata, sizes: Sizes, epsilon: str = "rms_norm_eps") -> dict[str, Any]:
+    own_head = {} if sizes.head * sizes.heads == sizes.width else {"head_dim": sizes.head}
+    return {"num_key_value_heads": sizes.kv_heads, epsilon: meta.real(RMS_EPSILON)} | own_head
+
+
+def _like_llama(meta: Metadata, tensors: Tensors, sizes: Sizes) -> dict[str, Any]:
+    return _decoder(meta, tensors, sizes) | _grouped(meta, sizes) | {"hidden_act": "silu"}
+
+
+def _experts(meta: Metadata) -> dict[str, Any]:
+    count = meta.whole(".expert_count", most=limits.EXPERTS)
+    return {"num_local_experts": count, "num_experts_per_tok": meta.whole(".expert_used_count", most=count)}
+
+
+def _has_bias(tensors: Tensors, *parts: str) -> bool:
+    return any(name.endswith(tuple(f".{part}.bias" for part in parts)) for name in tensors)
+
+
+def llama(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    """Also Mistral, whose sliding window the converter drops, and Mixtral."""
+    settings = _like_llama(meta, tensors, sizes)
+    if meta.whole(".expert_count", 0, least=0):
+        settings |= _experts(meta) | {"sliding_window": None}
+        return Family("mixtral", "MixtralForCausalLM", settings, names.MIXTRAL, interleaves=True)
+    settings["attention_bias"] = _has_bias(tensors, *names.ATTENTION, "attn_qkv")
+    settings["mlp_bias"] = _has_bias(tensors, *names.GATED)
+    return Family("llama", "LlamaForCausalLM", settings | {"head_dim": sizes.head}, names.LLAMA, interleaves=True)
+
+
+def qwen2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    return Family("qwen2", "Qwen2ForCausalLM", _like_llama(meta, tensors, sizes), names.QWEN2)
+
+
+def qwen3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _like_llama(meta, tensors, sizes) | {"head_dim": sizes.head}
+    return Family("qwen3", "Qwen3ForCausalLM", settings, names.QWEN3)
+
+
+def qwen3moe(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _like_llama(meta, tensors, sizes) | _experts(meta) | {"head_dim": sizes.head, "norm_topk_prob": True}
+    inner = meta.whole(".expert_feed_forward_length", 0, least=0, most=sizes.longest)
+    settings["moe_intermediate_size"] = inner or sizes.inner // settings["num_experts_per_tok"]
+    return Family("qwen3_moe", "Qwen3MoeForCausalLM", settings, names.QWEN3_MOE)
+
+
+def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: int, largest: int) -> dict[str, Any]:
+    if meta.is_list(PATTERN):
+        sliding = meta.per_block(PATTERN, sizes.blocks)
+    else:
+        period = meta.whole(PATTERN, period, least=0)
+        sliding = [not period or (block + 1) % period for block in range(sizes.blocks)]
+    settings = _decoder(meta, tensors, sizes) | _grouped(meta, sizes)
+    return settings | {
+        "head_dim": sizes.head,
+        "hidden_activation": "gelu_pytorch_tanh",
+        "layer_types": ["sliding_attention" if window and one else "full_attention" for one in sliding],
+        "sliding_window": window or sizes.context,
+        # The file does not hold it. llama.cpp knows the 27B models, which differ, by their number of blocks.
+        "query_pre_attn_scalar": sizes.width // sizes.heads if sizes.blocks == largest else sizes.head,
+    }
+
+
+def gemma2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    if "output.weight" in tensors:
+        raise meta.refusal("holds an output.weight, with which llama.cpp loads no gemma2 model. Convert it again.")
+    settings = _gemma(meta, tensors, sizes, meta.whole(WINDOW, 4096), period=2, largest=46)
+    theta = settings["rope_parameters"]["rope_theta"]
+    if meta.real(".rope.freq_base_swa", theta) != theta:
+        raise meta.cannot_follow(".rope.freq_base_swa", "transformers has one rotary base for all of Gemma 2's blocks")
+    settings["attn_logit_softcapping"] = meta.real(".attn_logit_softcapping", 50.0, zero=False)
+    settings["final_logit_softcapping"] = meta.real(".final_logit_softcapping", 30.0, zero=False)
+    return Family("gemma2", "Gemma2ForCausalLM", settings, names.GEMMA2, adds_one=True)
+
+
+def gemma3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _gemma(meta, tensors, sizes, meta.whole(WINDOW, 0, least=0), period=6, largest=62)
+    full = settings["rope_parameters"]
+    if full["rope_type"] not in ("default", "linear"):
+        raise meta.refusal(
+            "scales its rotary frequencies by YaRN or by rope.scaling.attn_factor, which is not read for gemma3. "
+            "Use the original checkpoint."
+        )
+    sliding = {"rope_theta": meta.real(".rope.freq_base_swa", 10_000.0, zero=False), "rope_type": "default"}
+    settings["rope_parameters"] = {"full_attention": full, "sliding_attention": sliding}
+    settings["final_logit_softcapping"] = meta.real(".final_logit_softcapping", 0) or None
+    return Family("gemma3_text", "Gemma3ForCausalLM", settings, names.GEMMA3, adds_one=True)
+
+
+def phi3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _decoder(meta, tensors, sizes, partly_rotated=True) | _grouped(meta, sizes)
+    window = meta.whole(WINDOW, 0, least=0)
+    if 0 < window < sizes.context:
+        meta.notes.append(
+            f"The GGUF file sets a sliding window of {window:,} tokens. It is applied here, but llama.cpp has it "
+            "switched off for phi3 models, and so gives other scores for longer texts."
+        )
+    settings["original_max_position_embeddings"] = meta.whole(ORIGINAL, 0, least=0) or sizes.context
+    settings |= {"hidden_act": "silu", "sliding_window": window or None}
+    return Family("phi3", "Phi3ForCausalLM", settings, names.PHI3)
+
+
+def _check_plain_heads(meta: Metadata, sizes: Sizes) -> None:
+    if sizes.kv_heads != sizes.heads or sizes.head * sizes.heads != sizes.width:
+        raise meta.cannot_follow(".attention.head_count", "in this family q, k and v each fill the model's width")
+
+
+def gpt2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    _check_plain_heads(meta, sizes)
+    settings = {
+        "n_embd": sizes.width,
+        "n_inner": None if sizes.inner == 4 * sizes.width else sizes.inner,
+        "n_layer": sizes.blocks,
+        "n_head": sizes.heads,
+        "n_positions": sizes.context,
+        "activation_function": "gelu_new",
+        "layer_norm_epsilon": meta.real(EPSILON),
+    }
+    return Family("gpt2", "GPT2LMHeadModel", settings, names.GPT2, transposes=True)
+
+
+def gptneox(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    _check_plain_heads(meta, sizes)
+    settings = _decoder(meta, tensors, sizes, partly_rotated=True) | {
+        "hidden_act": "gelu",  # the family's own; llama.cpp's kernel approximates it
+        "layer_norm_eps": meta.real(EPSILON),
+        "use_parallel_residual": meta.flag(".use_parallel_residual"),
+        "tie_word_embeddings": False,  # llama.cpp does not fall back on the table here
+    }
+    return Family("gpt_neox", "GPTNeoXForCausalLM", settings, names.GPT_NEOX, groups_qkv=True)
+
+
+def lfm2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    if meta.whole(WINDOW, 0, least=0):
+        raise meta.cannot_follow(WINDOW, "transformers has no sliding window for LFM2")
+    kv_heads = meta.per_block(KV_HEADS, sizes.blocks, sizes.heads)
+    settings = _decoder(meta, tensors, sizes) | _grouped(meta, sizes, "norm_eps")
+    settings |= {
+        "layer_types": ["full_attention" if count else "conv" for count in kv_heads],
+        "conv_L_cache": meta.whole(".shortconv.l_cache", most=sizes.longest),
+        "block_auto_adjust_ff_dim": False,  # the converter has done so
+    }
+    return Family("lfm2", "Lfm2ForCausalLM", settings, names.LFM2)
+
+
+FAMILIES: dict[str, Callable[[Metadata, Tensors, Sizes], Family]] = {
+    read.__name__: read for read in (llama, qwen2, qwen3, qwen3moe, gemma2, gemma3, phi3, gpt2, gptneox, lfm2)
+}

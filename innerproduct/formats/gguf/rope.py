@@ -1,0 +1,106 @@
+"""Rotary settings: from llama.cpp's keys and tables of factors to transformers' `rope_parameters`."""
+
+import math
+import struct
+from typing import Any
+
+from innerproduct.formats.gguf.header import Placed
+from innerproduct.formats.gguf.metadata import Metadata, as_typed
+
+FREQS, SHORT, LONG = "rope_freqs.weight", "rope_factors_short.weight", "rope_factors_long.weight"
+TYPE, ATTENTION = ".rope.scaling.type", ".rope.scaling.attn_factor"
+ORIGINAL = ".rope.scaling.original_context_length"
+YARN = {"beta_fast": "beta_fast", "beta_slow": "beta_slow", "attn_factor": "attention_factor"}
+
+
+def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, context: int) -> dict[str, Any]:
+    """Takes the tables that it uses out of `tensors`. `rotated` is how many of a head's numbers are turned."""
+    theta = meta.real(".rope.freq_base", 10_000.0, zero=False)
+    kind = meta.text(TYPE, "linear")
+    if kind not in ("none", "linear", "yarn", "longrope"):
+        raise meta.cannot_follow(TYPE, "llama.cpp has no such scaling")
+    factor = meta.real(".rope.scaling.factor", meta.real(".rope.scale_linear", 0))
+    factor = 1.0 if kind == "none" else factor or 1.0
+    original = meta.whole(ORIGINAL, 0, least=0) or context
+    attention = meta.real(ATTENTION, 1.0)
+    phi = meta.architecture == "phi3"  # for which transformers takes no scaling but by tables
+    short, long = _tables(meta, tensors, rotated // 2, phi or kind == "longrope")
+
+    if kind == "yarn":
+        if short or phi:
+            raise meta.cannot_follow(TYPE, "transformers has no YaRN for a model with tables of rotary factors")
+        return {"rope_theta": theta} | _yarn(meta, factor, original, attention)
+    if attention == 1 and short == long:
+        if factor == 1 and all(one == 1 for one in short):
+            return {"rope_theta": theta, "rope_type": "default"}
+        if not phi and not short:
+            return {"rope_theta": theta, "rope_type": "linear", "factor": factor}
+        if not phi and factor == 1 and (llama3 := _as_llama3(short, theta)):
+            return {"rope_theta": theta} | llama3
+    # A divisor for each frequency and a factor on them all can say whatever is left.
+    ones = [1.0] * (rotated // 2)
+    rope = {
+        "rope_theta": theta,
+        "rope_type": "longrope",
+        "short_factor": [factor * one for one in short or ones],
+        "long_factor": [factor * one for one in long or ones],
+        "original_max_position_embeddings": original,
+    }
+    usual = math.sqrt(1 + math.log(context / original) / math.log(original)) if context > original > 1 else 1.0
+    return rope if math.isclose(attention, usual, rel_tol=2e-7) else rope | {"attention_factor": attention}
+
+
+def _tables(meta: Metadata, tensors: dict[str, Placed], count: int, by_length: bool) -> list[list[float]]:
+    """The divisors for short and for long texts. Only these two architectures have any."""
+    if meta.architecture not in ("llama", "phi3"):
+        return [[], []]
+    if by_length:
+        return [_table(meta, name, tensors.pop(name, None), count) for name in (SHORT, LONG)]
+    return [_table(meta, FREQS, tensors.pop(FREQS, None), count)] * 2
+
+
+def _table(meta: Metadata, name: str, placed: Placed | None, count: int) -> list[float]:
+    if placed is None:
+        return []
+    if (placed.type, placed.shape) == ("F32", (count,)):
+        with placed.path.open("rb") as stream:
+            stream.seek(placed.start)
+            values = struct.unpack(f"<{count}f", stream.read(placed.size))
+        if all(0 < value < math.inf for value in values):
+            return [as_typed(value) for value in values]
+    raise meta.refusal(f"has a {name} that is not {count} positive float32 numbers. Convert the model again.")
+
+
+def _as_llama3(divisors: list[float], theta: float) -> dict[str, Any] | None:
+    """The settings from which the converter would work out this table, if they are of the usual kind."""
+    wavelengths = [2 * math.pi * theta ** (index / len(divisors)) for index in range(len(divisors))]
+    for original in (8192, *(2**power for power in range(3, 21))):
+        blends = [min(1, max(0, (original / wavelength - 1) / 3)) for wavelength in wavelengths]
+        for factor in (8.0, 32.0, divisors[-1]):
+            expected = (1 / ((1 - blend) / factor + blend) for blend in blends)
+            if all(math.isclose(a, b, rel_tol=1e-5) for a, b in zip(expected, divisors, strict=True)):
+                return {
+                    "rope_type": "llama3",
+                    "factor": factor,
+                    "low_freq_factor": 1.0,
+                    "high_freq_factor": 4.0,
+                    "original_max_position_embeddings": original,
+                }
+    return None
+
+
+def _yarn(meta: Metadata, factor: float, original: int, attention: float) -> dict[str, Any]:
+    if meta.real(".rope.scaling.yarn_ext_factor", 1.0) != 1:
+        raise meta.cannot_follow(".rope.scaling.yarn_ext_factor", "transformers' YaRN has no such factor")
+    usual = {"beta_fast": 32, "beta_slow": 1, "attention_factor": 1 + 0.1 * math.log(factor), "truncate": True}
+    given = {name: meta.real(f".rope.scaling.yarn_{key}", usual[name]) for key, name in YARN.items()}
+    given["truncate"] = meta.flag(".rope.scaling.yarn_truncate", True)
+    own = {name: value for name, value in given.items() if not math.isclose(value, usual[name], rel_tol=2e-7)}
+    if own:
+        meta.notes.append(
+            f"The GGUF file sets YaRN's {', '.join(own)}. That is followed here, but llama.cpp runs "
+            f"{meta.architecture} models with its own defaults."
+        )
+    if attention != 1:
+        own["attention_factor"] = given["attention_factor"] * attention
+    return {"rope_type": "yarn", "factor": factor, "original_max_position_embeddings": original} | own

@@ -1,0 +1,1 @@
+"""Plain safetensors and .bin files."""

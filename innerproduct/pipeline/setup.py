@@ -1,0 +1,82 @@
+"""Everything that comes before the first job: check the settings, resolve the models, and plan."""
+
+from pathlib import Path
+
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.files import read_memo, to_json, write
+from innerproduct.base.paths import CACHE, layered
+from innerproduct.base.terminal import say
+from innerproduct.claims.export import check_exports
+from innerproduct.claims.load import architecture_files, read_all
+from innerproduct.claims.validate import check_claims
+from innerproduct.config.schema import load_schema
+from innerproduct.config.settings import Settings
+from innerproduct.config.steps import Step, check_inputs, find_steps
+from innerproduct.pipeline.device import choose_device
+from innerproduct.pipeline.jobs import Machine
+from innerproduct.pipeline.keys import Files
+from innerproduct.pipeline.plan import Plan, Planner
+from innerproduct.sources.resolve import Resolver
+from innerproduct.sources.source import SHAPES_ONLY
+
+# What Snakemake, the fork servers and the workers without torch take, beside the workers that hold a model.
+OTHER_PROCESSES = 500_000_000
+# For `prune`: each model's keys when it could last be had.
+LAST_KEYS = CACHE / "models.json"
+
+
+class Setup:
+    """Making one finds the mistakes that can be found without a model."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.steps: dict[str, Step] = find_steps()
+        names = [entry.name for entry in settings.models]
+        check_inputs(settings.inputs, self.steps, set(load_schema("inputs")["properties"]))
+        claims = read_all(settings.own_claims, names)
+        self._architectures = architecture_files(claims)
+        for note in [*check_claims(claims, self.steps), *check_exports(settings.export, names)]:
+            say(f"Note: {note}")
+        report = settings.report
+        chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
+        for chapter in set(report["chapters"]) - chapters:
+            raise UserError(f"report.chapters names {chapter!r}, which is not a chapter. {suggest(chapter, chapters)}")
+        if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
+            raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
+
+    def plan(self, writes: bool, local: bool = True, names_absent: bool = True) -> Plan:
+        """Without `writes`, no weights are downloaded and nothing in the working directory changes."""
+        settings = self.settings
+        memory = settings.memory and max(settings.memory - OTHER_PROCESSES, settings.memory // 4)
+        machine = Machine(choose_device(settings.device, remember=writes), settings.threads, memory)
+        resolver = Resolver(settings.inputs, loads_here=local, memory=memory)
+        files = Files(resolver.hashes, self.steps)
+        try:
+            compared = {name for pair in settings.compare for name in pair}
+            sources = resolver.resolve(settings.models, download=False, tolerated=compared, dry_run=not writes)
+            plan = Planner(settings, self.steps, sources, machine, files).make(self._architectures)
+        finally:
+            if writes:
+                resolver.hashes.save()
+                files.save()
+        if writes:
+            resolver.lock.save()
+            _remember_keys(plan)
+        for source in sources:
+            if source.reason and names_absent:
+                left = "only its shapes are measured" if source.status == SHAPES_ONLY else "it is left out"
+                say(f"{source.name} could not be fetched, so {left}: {source.reason}")
+            for note in source.notes:
+                say(f"{source.name}: {note}")
+        return plan
+
+
+def _remember_keys(plan: Plan) -> None:
+    before = read_memo(LAST_KEYS)
+    absent = {name for name, source in plan.sources.items() if source.reason}
+    keys: dict[str, list[str]] = {name: [] for name in plan.sources if name not in absent}
+    for job in plan.jobs.values():
+        for name in keys.keys() & job.models:
+            keys[name].append(job.key)
+    if before | keys != before:
+        write(LAST_KEYS, to_json(before | keys))
