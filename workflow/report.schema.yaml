@@ -4,7 +4,24 @@ type: object
 additionalProperties: false
 properties:
   title: {type: string, minLength: 1, maxLength: 200, default: The linear algebra inside a language model}
-  author: {type: string, maxLength: 200, default: ""}
+  author: # one line of text, or a list of people
+    type: [string, array]
+    maxLength: 200
+    maxItems: 100
+    default: ""
+    items:
+      type: [string, object]
+      minLength: 1
+      maxLength: 200
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: &text {type: string, minLength: 1, maxLength: 200}
+        orcid: *text
+        affiliation: *text
+  license: *text
+  doi: *text
+  date: *text
   publish: {type: boolean, default: false}
   chapters:
     type: array
