@@ -1,0 +1,56 @@
+"""A step stores which of its findings hold, by name. templates/findings.yaml has the sentence for each name."""
+
+from functools import cached_property
+from typing import Any
+
+import jinja2
+import yaml
+from markupsafe import Markup
+
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import layered
+from innerproduct.results.numbers import Numbers
+
+FILE = "findings.yaml"
+
+
+class Findings:
+    """In a template, `findings(m, "rank")` gives a list item for each finding of that model's `rank` that holds."""
+
+    def __init__(self, environment: jinja2.Environment) -> None:
+        self.environment = environment
+        self._compiled: dict[str, jinja2.Template] = {}
+
+    def __call__(self, model: Numbers, place: str, **values: Any) -> Markup:
+        """`place` is a step, or a part of its result such as "pairs.baseline". A sentence knows that part as `r`."""
+        result = model
+        for key in place.split("."):
+            result = self.environment.getitem(result, key)
+        holding = {name for name, holds in self.environment.getitem(result, "findings").items() if holds}
+        sentences = self.sentences.get(place, {})
+        if unworded := sorted(holding - sentences.keys()):
+            raise UserError(f"templates/{FILE} has no sentence for {unworded[0]!r} under {place!r}. Add one.")
+        worded = (self._template(place, name) for name in sentences if name in holding)
+        return Markup("".join(f"- {sentence.render(m=model, r=result, **values)}\n" for sentence in worded))
+
+    @cached_property
+    def sentences(self) -> dict[str, dict[str, str]]:
+        """By place and then by name, in the order in which they are said. The user's file adds to the shipped one."""
+        sentences: dict[str, dict[str, str]] = {}
+        for file in (folder / FILE for folder in reversed(layered("templates")) if (folder / FILE).is_file()):
+            try:
+                for place, own in (yaml.safe_load(file.read_bytes()) or {}).items():
+                    sentences.setdefault(place, {}).update({name: text.strip() for name, text in own.items()})
+            except (yaml.YAMLError, AttributeError):
+                form = "each step's name, and under it lines of the form `finding: sentence`"
+                raise UserError(f"{file} must hold {form}. Mend the file.") from None
+        return sentences
+
+    def _template(self, place: str, name: str) -> jinja2.Template:
+        text = self.sentences[place][name]
+        if text not in self._compiled:
+            try:
+                self._compiled[text] = self.environment.from_string(text)
+            except jinja2.TemplateSyntaxError as error:
+                raise UserError(f"templates/{FILE}, {place}, {name}: {error.message}. Mend the sentence.") from None
+        return self._compiled[text]
