@@ -13,7 +13,8 @@ from pypdf import PdfReader
 from innerproduct.base.tables import to_csv
 from innerproduct.report import filters
 from innerproduct.report.html import Writer
-from innerproduct.report.tree import Parser, text_of, walk
+from innerproduct.report.markdown import Parser
+from innerproduct.report.tree import text_of, walk
 from innerproduct.text import visible
 
 HOSTILE = [

@@ -1,69 +1,97 @@
 """Fill the templates once, and draw the HTML and the PDF from the result."""
 
-import traceback
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
-import jinja2
-from markupsafe import Markup
-
-from innerproduct.base.errors import UserError, describe
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import ROOT, layered
 from innerproduct.config.steps import find_steps
-from innerproduct.report import filters
 from innerproduct.report.crossrefs import finish
-from innerproduct.report.environment import Environment
-from innerproduct.report.helpers import Helpers
+from innerproduct.report.environment import Environment, naming_the_template
+from innerproduct.report.findings import Findings
+from innerproduct.report.helpers import Helpers, Run, Settings
+from innerproduct.report.markdown import Parser
 from innerproduct.report.pages import to_html
 from innerproduct.report.pdf import to_pdf
 from innerproduct.report.tree import Node
-from innerproduct.results.numbers import Numbers, failures
-from innerproduct.results.outcome import Folder
+from innerproduct.results.numbers import Numbers
+from innerproduct.results.outcome import Folder, Outcome
+
+NOT_THE_SHIPPED_STEP = Outcome(skipped="a step of your own has this name").stored()
 
 
-def build_report(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> dict[str, bytes]:
+def build_report(
+    numbers: Numbers, folders: dict[str, Folder], settings: Settings, template: str = "report.md"
+) -> dict[str, bytes]:
     """The files, by their names under results/."""
-    try:
-        nodes = _fill_templates(numbers, folders, settings)
-        finish(nodes)
-        # Typst compiles outside Python, so the two can be made at once.
-        with ThreadPoolExecutor(1) as beside:
-            pdf = beside.submit(to_pdf, nodes, settings)
-            files = {**to_html(nodes, numbers, settings), "report.pdf": pdf.result()}
-    except jinja2.TemplateSyntaxError as error:
-        raise UserError(f"{error.filename}, line {error.lineno}: {error.message}. Mend the template.") from None
-    except (jinja2.TemplateError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-        frames = [one for one in traceback.extract_tb(error.__traceback__) if one.filename.endswith((".md", ".html"))]
-        if not frames:
-            raise
-        raise UserError(
-            f"{frames[-1].filename}, line {frames[-1].lineno}: {describe(error)}. Mend the template."
-        ) from None
-    return files
+    run = Run(numbers, folders, settings, find_steps())
+    return write(fill(run, template), run)
 
 
-def _fill_templates(numbers: Numbers, folders: dict[str, Folder], settings: dict[str, Any]) -> list[Node]:
-    def swap_for_placeholder(value: Any) -> Markup:
-        return value if isinstance(value, Markup) else helpers.parser.hold(filters.as_node(value))
+def fill(run: Run, template: str) -> list[Node]:
+    """A shipped template sees a user's step of a shipped name only if it finds in the result all that it reads."""
+    shipped = ROOT / "steps"
+    replaced = [name for name, step in run.steps.items() if step.file.parent != shipped]
+    foreign = frozenset(name for name in replaced if (shipped / f"{name}.py").exists())
+    for step in sorted(foreign):
+        if _fits(step, replace(run, foreign=foreign - {step}), template):
+            foreign -= {step}
+    run = replace(run, foreign=foreign)
+    return _fill(run, _as_shipped_templates_see(run), template)
 
-    environment = Environment(swap_for_placeholder)
-    helpers = Helpers(environment, numbers, find_steps(), settings["publish"], folders)
 
-    def called(helper: Any) -> Any:
-        # What a `call` block gives is printed as it is, without `finalize`.
-        return lambda *args, **named: (
-            helpers.parser.hold(helper(*args, **named)) if "caller" in named else helper(*args, **named)
-        )
+def write(nodes: list[Node], run: Run) -> dict[str, bytes]:
+    nodes = finish(nodes)
+    # Typst compiles outside Python, so the two can be made at once.
+    with naming_the_template(), ThreadPoolExecutor(1) as beside:
+        pdf = beside.submit(to_pdf, nodes, run.settings)
+        return {**to_html(nodes, run), "report.pdf": pdf.result()}
 
+
+def environment_for(run: Run, parser: Parser) -> Environment:
+    """With every value, helper and filter that a template may use."""
+    environment = Environment(parser)
+    helpers = Helpers(run, environment)
+    environment.globals |= helpers.offered() | {"findings": Findings(environment)}
     environment.filters["names"] = helpers.names
-    environment.globals |= {name: called(getattr(helpers, name)) for name in helpers.OFFERED}
-    environment.globals |= {
-        "numbers": numbers,
-        "models": helpers.models,
-        "inputs": numbers["inputs"],
-        "lesson_inputs": helpers.default_inputs,
-        "report": settings,
-        "steps": list(helpers.steps),
-        "failures": failures(numbers),
-        "plot_failures": {name: one.plot_failure for name, one in helpers.folders.items() if one.plot_failure},
-    }
-    return helpers.parser.blocks(environment.get_template("report.md").render())
+    return environment
+
+
+def _fill(run: Run, shipped_view: Run, template: str) -> list[Node]:
+    parser = Parser()
+    environment = environment_for(run, parser)
+    offered = Helpers(shipped_view, environment).offered()
+    for name in environment.list_templates(["md"]):
+        # The sections are there to present the user's steps.
+        if not name.startswith("sections/") and not any((own / name).exists() for own in layered("templates")[:-1]):
+            environment.globals_of[name] = offered
+    with naming_the_template():
+        return parser.blocks(environment.get_template(template).render())
+
+
+def _fits(step: str, run: Run, template: str) -> bool:
+    read: list[str] = []
+
+    class Watched(dict[str, Any]):
+        def __getitem__(self, key: str) -> Any:
+            read.append(key)
+            return super().__getitem__(key)
+
+    view = _as_shipped_templates_see(run)
+    for results in (view.numbers["foundations"], *view.numbers["models"].values()):
+        if step in results:
+            results[step] = Watched(results[step])
+    try:
+        _fill(run, view, template)
+    except UserError:
+        return False
+    return bool(read)
+
+
+def _as_shipped_templates_see(run: Run) -> Run:
+    """Such a step may be of the other kind than the shipped one, with a model or without, so both places are filled."""
+    absent = dict.fromkeys(run.foreign, NOT_THE_SHIPPED_STEP)
+    models = {name: model | absent for name, model in run.numbers["models"].items()}
+    numbers = run.numbers | {"models": models, "foundations": run.numbers.get("foundations", {}) | absent}
+    return replace(run, numbers=numbers, hidden=run.foreign)

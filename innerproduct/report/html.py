@@ -2,19 +2,22 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from html import escape
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+import typst
 from jinja2.utils import htmlsafe_json_dumps
 
-from innerproduct.report.formulas import to_mathml
-from innerproduct.report.tree import Node, walk
+from innerproduct.base.errors import UserError
+from innerproduct.report.tree import Node, Table, walk
 from innerproduct.text import visible
+
+Formula = tuple[str, bool]  # its text, and whether it stands on a line of its own
 
 TAGS = {"paragraph": "p", "caption": "p", "strong": "strong", "em": "em", "item": "li", "quote": "blockquote"}
 TEXT_TAGS = {"token": 'bdi class="token"', "shape": 'code class="shape"', "quoted": "bdi", "tag": 'small class="tag"'}
-# Past this many bytes in all, a table is linked beside the report instead of being held in it.
-EMBEDDED_CSV_BYTES = 4_000_000
+UNMARKED = ("span", "blocks", "screen", "foreign")
 PIXELS_PER_POINT = 1.6
 LEGIBLE_PIXELS = 10  # a figure scrolls sideways before its text gets smaller than this
 CODE_PIECE = re.compile(r".{12,31}?[./\]]|.{1,22}", re.DOTALL)
@@ -23,16 +26,16 @@ CODE_PIECE = re.compile(r".{12,31}?[./\]]|.{1,22}", re.DOTALL)
 class Writer:
     """A method for each kind of node."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], models: Sequence[str] = ()) -> None:
         formulas = [(node["text"], node["block"]) for node in walk(nodes) if node["kind"] == "math"]
-        self._mathml = to_mathml(list(dict.fromkeys(formulas)))
-        self._embedded = 0
+        self._mathml = _to_mathml(list(dict.fromkeys(formulas)))
+        self._models = models
         self._terms = 0
 
     def all(self, nodes: list[Node]) -> str:
-        return "".join(map(self._one, nodes))
+        return "".join(map(self._node, nodes))
 
-    def _one(self, node: Node) -> str:
+    def _node(self, node: Node) -> str:
         kind = node["kind"]
         if kind in TAGS:
             return f"<{TAGS[kind]}>{self.all(node['children'])}</{TAGS[kind]}>" + "\n" * (TAGS[kind] == "p")
@@ -40,7 +43,7 @@ class Writer:
             return f"<code>{'<wbr>'.join(map(escape, CODE_PIECE.findall(node['text'])))}</code>"
         if kind in TEXT_TAGS:
             return f"<{TEXT_TAGS[kind]}>{escape(node['text'])}</{TEXT_TAGS[kind].split()[0]}>"
-        return self.all(node["children"]) if kind in ("span", "blocks", "screen") else getattr(self, f"_{kind}")(node)
+        return self.all(node["children"]) if kind in UNMARKED else getattr(self, f"_{kind}")(node)
 
     def _text(self, node: Node) -> str:
         return escape(node["text"], quote=False)
@@ -52,7 +55,8 @@ class Writer:
         return self._mathml[node["text"], node["block"]]
 
     def _link(self, node: Node) -> str:
-        return f'<a href="{escape(node["address"])}">{self.all(node["children"])}</a>'
+        choice = "?" + urlencode({"model": node["model"], "answers": "shown"}) if node.get("model") else ""
+        return f'<a href="{escape(choice + node["address"])}">{self.all(node["children"])}</a>'
 
     def _term(self, node: Node) -> str:
         self._terms += 1
@@ -64,8 +68,18 @@ class Writer:
         return f'<{tag} id="{node["id"]}">{self.all(node["children"])}</{tag}>\n'
 
     def _list(self, node: Node) -> str:
-        tag = "ol" if node["ordered"] else "ul"
-        return f"<{tag}>{self.all(node['children'])}</{tag}>\n"
+        if not node["numbers"]:
+            return f"<ul>{self.all(node['children'])}</ul>\n"
+        pairs = zip(node["numbers"], node["children"], strict=True)
+        items = "".join(f'<li value="{number}">{self._item_body(item)}</li>' for number, item in pairs)
+        return f'<ol start="{node["numbers"][0]}">{items}</ol>\n'
+
+    def _item_body(self, item: Node) -> str:
+        """What comes before a nested list is one element, so that the two can be laid side by side."""
+        *lead, last = item["children"] or [Node("span")]
+        if last["kind"] != "list":
+            return self.all(item["children"])
+        return f'<div class="lead">{self.all(lead)}</div>{self._list(last)}'
 
     def _listing(self, node: Node) -> str:
         look = ' class="output"' if node.get("output") else ""
@@ -73,13 +87,11 @@ class Writer:
 
     def _table(self, node: Node) -> str:
         def row(cells: list[Node], tag: str) -> str:
-            classes = ["" if align == "left" else f' class="{align}"' for align in node["align"]]
-            parts = (
-                f"<{tag}{one}>{self.all(cell['children'])}</{tag}>" for cell, one in zip(cells, classes, strict=True)
-            )
-            return f"<tr>{''.join(parts)}</tr>\n"
+            pairs = zip(cells, classes, strict=True)
+            return "<tr>" + "".join(f"<{tag}{look}>{self.all(cell['children'])}</{tag}>" for cell, look in pairs) + "</tr>\n"
 
-        head, *body = (one["children"] for one in node["children"])
+        classes = ["" if align == "left" else f' class="{align}"' for align in node["align"]]
+        head, *body = (line["children"] for line in node["children"])
         caption = f'<p class="caption">{self.all(node["title"])}</p>' if node["title"] else ""
         rows = "".join(row(cells, "td") for cells in body)
         table = f"<table><thead>{row(head, 'th')}</thead><tbody>{rows}</tbody></table>"
@@ -91,8 +103,8 @@ class Writer:
         smallest = min(map(float, re.findall(r"font-size: ([\d.]+)px", node["svg"])), default=LEGIBLE_PIXELS)
         least = min(width, round(float(sizes[0]) * LEGIBLE_PIXELS / smallest))
         size = f'width="{width}" height="{height}" style="--least: {least}px"'
-        address = _data_address("image/svg+xml", node["svg"])
-        return f'<div class="picture"><img src="{address}" alt="{escape(visible(node["alt"]))}" {size}></div>'
+        address = f"data:image/svg+xml;base64,{base64.b64encode(node['svg'].encode()).decode()}"
+        return f'<div class="picture"><img src="{address}" alt="{escape(node["alt"])}" {size}></div>'
 
     def _figure(self, node: Node) -> str:
         caption = (
@@ -103,7 +115,15 @@ class Writer:
         return f"<figure>{self.all(node['children'])}{caption}</figure>\n"
 
     def _panels(self, node: Node) -> str:
-        return f'<div class="follows">{self.all(node["children"])}</div>\n' if "follows" in node else self._figure(node)
+        if "follows" not in node:
+            return self._figure(node)
+        if node["named"]:
+            return f'<div class="follows">{self.all(node["children"])}</div>\n'
+        # With no names to tell them apart, a page without scripts must show only one.
+        return "".join(
+            f'<div data-model="{place}"{" hidden" * (place != node["follows"])}>{self.all(panel["children"])}</div>\n'
+            for place, panel in enumerate(node["children"])
+        )
 
     def _searchable(self, node: Node) -> str:
         return f'<div class="searchable" data-label="{escape(node["label"])}">{self.all(node["children"])}</div>\n'
@@ -115,7 +135,32 @@ class Writer:
 
     def _note(self, node: Node) -> str:
         title = f'<p class="note-title">{self.all(node["title"])}</p>' if node["title"] else ""
-        return f'<aside class="note {escape(node["role"])}">{title}{self.all(node["children"])}</aside>\n'
+        body = self.all(node["children"]) + (self._sources(node) if node.get("tables") else "")
+        return f'<aside class="note {escape(node["role"])}">{title}{body}</aside>\n'
+
+    def _sources(self, finding: Node) -> str:
+        code = [f'<a href="#{source["id"]}">{source["step"]}.py</a>' for source in finding["sources"]]
+        tables = [
+            _download(table, table.label)
+            if table.model is None or finding["for_one_model"]
+            else _download(table, f"{self._models[table.model]}: {table.label}")
+            for table in finding["tables"]
+        ]
+        parts = [f"{name}: {', '.join(links)}" for name, links in (("Code", code), ("Data", tables)) if links]
+        return f'<p class="sources">{" · ".join(parts)}</p>'
+
+    def _answer(self, node: Node) -> str:
+        return f'<details class="answer"><summary>Show the answer</summary>{self.all(node["children"])}</details>\n'
+
+    def _shaded(self, node: Node) -> str:
+        low, high = node["scale"]
+        zero = f"transparent {-low['level'] / (high['level'] - low['level'] or 1):.0%}"
+        bar = f'<i style="--stops: {_tint(low["level"])}, {zero}, {_tint(high["level"])}"></i>'
+        scale = f'<p class="scale">{low["value"]} {bar} {high["value"]} {self.all(node["title"])}</p>'
+        return f'<div class="shaded"><p>{self.all(node["children"])}</p>{scale}</div>\n'
+
+    def _shade(self, node: Node) -> str:
+        return f'<bdi style="background: {_tint(node["level"])}" title="{node["value"]}">{escape(node["text"])}</bdi>'
 
     def _details(self, node: Node) -> str:
         return f"<details><summary>{self.all(node['title'])}</summary>{self.all(node['children'])}</details>\n"
@@ -139,17 +184,40 @@ class Writer:
         if not node["sources"] and not node["tables"]:
             return ""
         files = ", ".join(f"steps/{source['step']}.py" for source in node["sources"])
-        links = "".join(f"<li>{self._download(**table)}</li>" for table in node["tables"])
-        code = "".join(self._listing(Node("listing", text=source["text"])) for source in node["sources"])
+        links = "".join(
+            f"<li>{_download(table, table.path)}</li>"
+            if table.model is None
+            else f'<li data-model="{table.model}">{_download(table, table.path)}</li>'
+            for table in node["tables"]
+        )
+        code = "".join(
+            f'<p class="caption" id="{source["id"]}">steps/{source["step"]}.py</p>'
+            + self._listing(Node("listing", text=source["text"]))
+            for source in node["sources"]
+        )
         summary = f"Code and data: <code>{files}</code>" if files else "Data"
         return f'<details class="evidence"><summary>{summary}</summary><ul>{links}</ul>{code}</details>\n'
 
-    def _download(self, path: str, text: str) -> str:
-        fits = self._embedded + len(text) <= EMBEDDED_CSV_BYTES
-        self._embedded += len(text) * fits
-        address = _data_address("text/csv;charset=utf-8", text) if fits else quote(path)
-        return f'<a href="{address}" download="{escape(path.replace("/", "-"))}">{escape(path)}</a>'
+
+def _download(table: Table, label: str) -> str:
+    """To the file beside the report. The page's script serves the copy that the page holds, where it has one."""
+    return f'<a href="{quote(table.path)}" download>{escape(label)}</a>'
 
 
-def _data_address(media_type: str, text: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(text.encode()).decode()}"
+def _tint(level: float) -> str:
+    """From −1 to 1. At its strongest it still leaves text easy to read, in either theme."""
+    return f"{'#0072b2' if level < 0 else '#d55e00'}{round(160 * abs(level)):02x}"
+
+
+def _to_mathml(formulas: list[Formula]) -> dict[Formula, str]:
+    """Formulas are written once, in Typst's syntax, and Typst converts them."""
+    source = "\n\n".join(f"$ {text} $" if block else f"${text}$" for text, block in formulas)
+    try:
+        page = typst.compile(source.encode(), format="html", ignore_system_fonts=True) if formulas else b""
+    except typst.TypstError as error:
+        for formula in formulas if len(formulas) > 1 else []:
+            _to_mathml([formula])  # to name the one at fault
+        mend = "Formulas are in Typst's syntax, not LaTeX's. Write a dollar sign as \\$."
+        raise UserError(f"the formula {source[:80]} in a template is not valid: {error}. {mend}") from None
+    assert isinstance(page, bytes)
+    return dict(zip(formulas, re.findall(r"<math\b.*?</math>", page.decode(), re.DOTALL), strict=True))

@@ -10,6 +10,9 @@ import typst
 from innerproduct.base import fonts
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import layered
+from innerproduct.config.citation import read_citation
+from innerproduct.report.credits import credit_lines
+from innerproduct.report.helpers import Settings
 from innerproduct.report.tree import Node, walk
 from innerproduct.text import visible
 
@@ -20,15 +23,16 @@ PIECE = re.compile(r"[^./_\]\-@]{0,12}[./_\]\-@]|.{1,12}")
 TIMESTAMP = 0
 
 
-def to_pdf(nodes: list[Node], settings: dict[str, Any]) -> bytes:
+def to_pdf(nodes: list[Node], settings: Settings) -> bytes:
     own = settings.get("fonts")
-    drawable = fonts.drawable(own)
+    drawable, citation = fonts.drawable(own), read_citation(settings)
     document: dict[str, Any] = {
-        "title": visible(settings["title"], drawable),
-        "author": visible(settings["author"], drawable),
+        "title": visible(citation.title, drawable),
+        "author": visible(citation.byline, drawable),
+        "credits": [[(visible(text, drawable), address) for text, address in line] for line in credit_lines(citation)],
         "nodes": _printable_all(nodes, drawable),
     }
-    document["anchors"] = [f"#{node['id']}" for node in walk(document["nodes"]) if node["kind"] == "heading"]
+    document["anchors"] = [f"#{node['id']}" for node in walk(document["nodes"]) if "id" in node]
     template = next(file for folder in layered("templates") if (file := folder / "pdf" / "report.typ").is_file())
     try:
         pdf = typst.compile(
@@ -50,18 +54,20 @@ def _printable_all(nodes: list[Node], drawable: Container[int]) -> list[dict[str
 
 def _printable(node: Node, drawable: Container[int]) -> dict[str, Any]:
     """Without what only the HTML needs, and with [U+XXXX] for each character that no font has."""
-    kept = {key: value for key, value in node.items() if key != "data"}
+    kept = {key: value for key, value in node.items() if key not in ("data", "tables", "sources", "exact")}
     if "follows" in node:
         kept["children"] = [node["children"][node["follows"]]]
     for key in kept.keys() & {"children", "title"}:
         kept[key] = _printable_all(kept[key], drawable)
-    if node["kind"] in ("text", "code", "token", "quoted", "panel"):
+    if node["kind"] in ("text", "code", "token", "quoted", "panel", "shade"):
         # Users' text has been made visible already, so any no-break space is a template's own.
         kept["pieces"] = _pieces("\xa0".join(visible(part, drawable) for part in node["text"].split("\xa0")))
     for key in kept.keys() & {"text", "svg"}:
         kept[key] = re.sub(r"[^\x00-\x7f]", lambda found: visible(found[0], drawable), node[key])
     if node["kind"] == "evidence":
-        kept |= {"sources": [source["step"] for source in node["sources"]], "tables": []}
+        kept["sources"] = [source["step"] for source in node["sources"]]
+    if node.get("only_on_screen"):  # on paper, the link would lead to another model's numbers
+        kept["kind"] = "span"
     return kept
 
 

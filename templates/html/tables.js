@@ -2,12 +2,13 @@
 function fitTables() {
   const holders = [...document.querySelectorAll(".scroll:has(thead)")];
   for (const holder of holders) holder.classList.remove("stacked");
-  for (const holder of holders.filter((one) => innerWidth < 760 && one.scrollWidth > one.clientWidth + 1)) {
+  for (const holder of holders.filter(({ scrollWidth, clientWidth }) => innerWidth < 760 && scrollWidth > clientWidth + 1)) {
     const [head, ...rows] = holder.querySelector("table").rows;
-    const labels = [...head.cells].map((cell) => cell.innerText);
-    for (const cell of rows.flatMap((row) => [...row.cells])) {
-      cell.dataset.label = labels[cell.cellIndex];
-      cell.classList.toggle("nothing", cell.textContent === "–");
+    for (const cell of rows.flatMap((row) => [...row.cells]).filter((cell) => !cell.querySelector(".label"))) {
+      cell.classList.toggle("nothing", ["", "–"].includes(cell.textContent));
+      // A copy of the heading itself, since a formula has no form as plain text.
+      const label = make("span", { class: "label" }, ...head.cells[cell.cellIndex].cloneNode(true).childNodes);
+      cell.replaceChildren(label, make("span", { class: "value" }, ...cell.childNodes));
     }
     queueMicrotask(() => holder.classList.add("stacked")); // once all are measured
   }
@@ -21,24 +22,23 @@ document.addEventListener("click", (event) => event.target.matches(".live button
 fitTables();
 
 for (const block of document.querySelectorAll(".searchable")) {
-  const plain = (text) => text.toLowerCase().replaceAll("−", "-").replaceAll("␣", " ").replace(/(?<=\d),(?=\d{3})/g, "");
-  const rows = [...block.querySelectorAll("tbody tr")];
+  // So that "GPT-2" finds gpt2, and -1234 finds −1,234.
+  const plain = (text) => text.toLowerCase().replaceAll("−", "-").replaceAll("␣", " ").replace(/(?<=\d),(?=\d{3})|(?<=[\p{L}\d])[-_](?=[\p{L}\d])/gu, "");
+  const texts = new Map([...block.querySelectorAll("tbody tr")].map((row) => (
+    [row, plain([...row.cells].map((cell) => (cell.querySelector(".value") ?? cell).textContent).join(" "))])));
   const found = make("output", {});
   const box = make("input", { type: "search", autocomplete: "off", oninput() {
     const words = plain(box.value).split(/\s+/).filter(Boolean);
-    for (const row of rows) {
-      const text = plain([...row.cells].map((cell) => cell.textContent).join(" "));
-      row.hidden = !words.every((word) => text.includes(word));
-    }
-    for (const part of block.querySelectorAll(":scope > :is(.scroll, p, ul)")) {
-      part.hidden = words.length > 0 && !part.querySelector("tbody tr:not([hidden])");
-    }
+    // Only the screen leaves these out: paper has every row.
+    const keep = (part, kept) => part.classList.toggle("unmatched", words.length > 0 && !kept);
+    for (const [row, text] of texts) keep(row, words.every((word) => text.includes(word)));
     let below = false; // whether anything is left under this heading
-    for (const part of [...block.children].reverse()) {
-      if (part.matches("h4")) [part.hidden, below] = [words.length > 0 && !below, false];
-      else below ||= !!part.querySelector("tbody tr:not([hidden])");
+    for (const part of [...block.children].slice(1).reverse()) {
+      const hasRows = Boolean(part.querySelector("tbody tr:not(.unmatched)"));
+      keep(part, part.matches("h4") ? below : hasRows);
+      below = !part.matches("h4") && (below || hasRows);
     }
-    found.value = words.length ? `${rows.filter((row) => !row.hidden).length} of ${rows.length}` : "";
+    found.value = words.length ? `${block.querySelectorAll("tbody tr:not(.unmatched)").length} of ${texts.size}` : "";
     fitTables();
   } });
   block.prepend(controls(labelled(block.dataset.label, box), found));

@@ -21,7 +21,9 @@
 // An empty box is a place where the line may break.
 #let pieces(node) = if node.pieces.len() == 1 { node.pieces.first() } else { node.pieces.map(text).join(box()) }
 
-#let draw(nodes) = for node in nodes {
+#let tint(level) = white.mix((if level < 0 { roles.finding } else { roles.wrong }, 170% * calc.abs(level)), space: rgb)
+
+#let draw(nodes) = for (place, node) in nodes.enumerate() {
   let kind = node.kind
   if kind == "text" or kind == "quoted" { pieces(node); continue }
   let caption() = if node.title.len() > 0 {
@@ -35,7 +37,10 @@
     let part(piece) = box(fill: wash, stroke: hairline, outset: (y: 2pt), inset: (x: 1pt), text(font: mono, size: 0.86em, piece))
     node.pieces.map(part).join()
   }
-  else if kind == "paragraph" or kind == "caption" { par(draw(node.children)) }
+  else if kind == "paragraph" or kind == "caption" {
+    let introduces = place + 1 < nodes.len() and nodes.at(place + 1).kind in ("table", "listing")
+    if introduces { block(sticky: true, par(draw(node.children))) } else { par(draw(node.children)) }
+  }
   else if kind == "strong" { strong(draw(node.children)) }
   else if kind == "em" or kind == "term" { emph(draw(node.children)) }
   else if kind == "link" {
@@ -46,7 +51,17 @@
   }
   else if kind == "math" { math.equation(block: node.block, eval(node.text, mode: "math").body) }
   else if kind == "heading" [#heading(level: node.level, numbering: if node.level < 3 { "1.1" }, draw(node.children))#label(node.id)]
-  else if kind == "list" { (if node.ordered { enum } else { list })(..node.children.map(item => draw(item.children))) }
+  else if kind == "list" {
+    let items = node.children.map(item => [#draw(item.children)])
+    if node.numbers == () { list(..items) } else { enum(..node.numbers.zip(items).map(pair => enum.item(..pair))) }
+  }
+  else if kind == "shade" { highlight(fill: tint(node.level), top-edge: 0.9em, bottom-edge: -0.3em, pieces(node)) + h(0.5pt) }
+  else if kind == "shaded" {
+    let (low, high) = node.scale
+    let cells = range(21).map(step => box(width: 3pt, height: 6pt, fill: tint(low.level + step / 20 * (high.level - low.level))))
+    block(sticky: true, par(text(font: mono, size: 8pt, draw(node.children))))
+    block(above: 0.8em, small[#low.value #box(stroke: hairline, cells.join()) #high.value #draw(node.title)])
+  }
   else if kind == "listing" {
     show raw: set text(size: 7.5pt)
     let short = node.text.split("\n").len() < 25
@@ -85,8 +100,18 @@
       block(above: 1.3em, sticky: not odd, breakable: cells.len() > 4, grid(columns: columns, gutter: 10pt, ..cells))
       if not odd { caption() }
     } else {
-      for panel in shown { name(panel) + draw(panel.children) }
+      for panel in shown { if node.named { name(panel) } + draw(panel.children) }
     }
+  }
+  else if kind == "note" and node.role == "flow" {
+    set text(font: sans, size: 8pt)
+    let stage(item) = {
+      let (links, words) = (true, false).map(wanted => item.children.filter(part => (part.kind == "list") == wanted))
+      let beside = links.map(part => part.children.map(entry => draw(entry.children)).join(linebreak())).join()
+      (block(width: 100%, fill: wash, stroke: hairline, radius: 3pt, inset: 6pt, draw(words)), [#beside])
+    }
+    let stages = node.children.map(part => part.children.map(stage)).join().intersperse((align(center)[↓], []))
+    block(breakable: false, grid(columns: (1fr, 1fr), column-gutter: 12pt, row-gutter: 3pt, align: horizon, ..stages.flatten()))
   }
   else if kind == "note" {
     let colour = roles.at(node.role, default: luma(160))
@@ -118,6 +143,11 @@
 #text(font: sans, size: 24pt, weight: "bold", report.title)
 
 #text(size: 14pt, report.author)
+
+#for line in report.credits {
+  line.map(((words, address)) => if address == none { words } else { link(address, words) }).join([ · ])
+  linebreak()
+}
 #v(1fr)
 #small[Made with innerproduct. The results are also in numbers.json, at full precision.]
 #pagebreak()

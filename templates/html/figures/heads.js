@@ -22,6 +22,8 @@ figures.heads = ({ blocks, attention, tokens, first }) => {
     ...blocks.flatMap((one, at) => (at % every(blocks.length) ? [] : text(left + wide * (at + 0.5), bottom + 14, String(one.block)))),
     ...[...Array(rows).keys()].flatMap((row) => (row % every(rows) ? [] : text(left - 10, 6 + high * (row + 0.5), String(row)))),
     text(left + width / 2, bottom + 30, "block"), text(-bottom / 2, 11, "head", { transform: "rotate(-90)" }));
+  const scale = make("p", { class: "scale" }, `${fixed(-most, 2)} `,
+    make("i", { style: "--stops: var(--red), transparent, var(--blue)" }), ` ${fixed(most, 2)} share of the lead`);
   const readout = make("p", { class: "readout", "aria-live": "polite" });
   const table = make("table", { style: "width: 100%" });
 
@@ -40,13 +42,12 @@ figures.heads = ({ blocks, attention, tokens, first }) => {
     table.replaceChildren(...weights.map((weight, place) => make("tr", {},
       make("td", { class: "right" }, String(positions[place])),
       make("td", {}, make("bdi", { class: "token" }, tokens[positions[place]])),
-      make("td", { style: "width: 45%" }, make("div", { class: "bar", style: `width: ${100 * weight}%` })),
-      make("td", { class: "right" }, `${fixed(100 * weight, 1)}%`))));
+      bar(weight), make("td", { class: "right" }, percent(weight)))));
   }
 
   go(withHeads.findIndex((one) => one.block === first.block), first.head);
   return [
     controls(labelled("Block", block), labelled("Head", head)),
-    make("div", { class: "stage", style: "align-items: start" }, map, make("div", {}, readout, table)),
+    make("div", { class: "stage", style: "align-items: start" }, make("div", {}, map, scale), make("div", {}, readout, table)),
   ];
 };

@@ -13,7 +13,6 @@ figures.shapes = (models) => {
   const totals = make("p", { class: "totals" });
 
   const shape = (sizes) => `[${sizes.join(", ")}]`;
-  const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
   function scaled(value, unit) {
     if (value === null) return "not counted";
     const power = Math.min(Math.floor(Math.log10(value || 1) / 3), 6);

@@ -18,4 +18,7 @@ const labelled = (label, control) => (control.setAttribute("aria-label", label),
 const choice = (labels, onchange) => make("select", { onchange }, ...labels.map((label, value) => make("option", { value }, label)));
 const controls = (...children) => make("div", { class: "controls" }, ...children);
 const fixed = (value, places) => (Number(value.toFixed(places)) + 0).toFixed(places).replace("-", "−");
+// Never 0% or 100% unless it is exactly that.
+const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : share >= 0.9995 && share < 1 ? ">99.9%" : `${fixed(100 * share, 1)}%`);
+const bar = (share) => make("td", { style: "width: 45%" }, make("div", { class: "bar", style: `width: ${100 * share}%` }));
 const dot = (a, b) => a.reduce((total, value, place) => total + value * b[place], 0);

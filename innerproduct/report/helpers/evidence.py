@@ -1,0 +1,147 @@
+"""The helpers that show a step's code and tables, and say why a model lacks its result."""
+
+import ast
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from innerproduct.base.paths import comparison_folder, layered, step_folder
+from innerproduct.base.redact import without_secrets
+from innerproduct.report import filters
+from innerproduct.report.helpers.selectors import Selectors, has_result
+from innerproduct.report.tree import Node, Table
+from innerproduct.results.numbers import Numbers, leaves
+from innerproduct.results.outcome import FAILED, Folder
+from innerproduct.sources.source import MEASURED, UNAVAILABLE
+from innerproduct.text import spreadsheet_safe, visible
+
+LONGEST_LISTED = 500  # values of one list, in the table of a result's numbers
+
+
+@dataclass(frozen=True)
+class OtherStep:
+    name: str
+    foundation: bool
+    about: str | None
+
+
+class Evidence(Selectors):
+    def listing(self, step: str, function: str | None = None) -> Node:
+        source = without_secrets(self.run.steps[self._known(step)].file.read_bytes()).decode("utf-8-sig", "replace")
+        for node in ast.parse(source).body if function else []:
+            if isinstance(node, ast.FunctionDef) and node.name == function:
+                source = ast.get_source_segment(source, node) or source
+                break
+        return Node("blocks") if step in self.run.hidden else Node("listing", text=source)
+
+    def session(self, code: str, printed: list[list[Any]]) -> Node:
+        """Lines of Python, and under them the values of each `print`, as Python writes them."""
+        output = [" ".join(map(_as_printed, values)) for values in printed]
+        code, text = ("\n".join(map(visible, lines)) for lines in (code.split("\n"), output))
+        return Node("blocks", [Node("listing", text=code), Node("listing", text=text, output=True)])
+
+    def evidence(self, *steps: str) -> Node:
+        """Why any model lacks these steps' results, then their code and tables."""
+        shown = [step for step in steps if self._known(step) not in self.run.hidden]
+        if not shown:
+            return Node("foreign")
+        sources = [{"step": step, "text": self.listing(step)["text"]} for step in shown]
+        tables = [table for step in shown for table in self._step_tables(step)]
+        gaps = [gap for step in shown for gap in self._gaps(step)]
+        return Node("blocks", [*gaps, Node("evidence", sources=sources, tables=tables, folder=None)])
+
+    def tables_in(self, folder: str) -> Node:
+        comparisons = {comparison_folder(pair["a"], pair["b"]): pair for pair in self.run.numbers["comparisons"]}
+        tables = self._tables(folder, comparisons.get(folder), "comparison", None)
+        return Node("evidence", sources=[], tables=tables, folder=folder)
+
+    def other_steps(self) -> list[OtherStep]:
+        """Those that no chapter presents: the user's own."""
+        presented: set[str] = set()
+        for folder in (folders := layered("templates")):
+            text = "".join(file.read_text("utf-8") for file in folder.rglob("*.md") if file.parent.name != "sections")
+            named = set(re.findall(r"\w+", " ".join(re.findall(r"evidence\(([^)]*)\)", text))))
+            guarded = set(re.findall(r'standard\("(\w+)"\)', text)) if folder != folders[-1] else named
+            presented |= named - (guarded & self.run.foreign)
+        return [
+            OtherStep(name, step.is_foundation, ast.get_docstring(ast.parse(without_secrets(step.file.read_bytes()))))
+            for name, step in self.run.steps.items()
+            if name not in presented
+        ]
+
+    def _step_tables(self, step: str) -> Iterator[Table]:
+        if self.run.steps[step].is_foundation:
+            yield from self._tables(step_folder(step, None), self.run.numbers["foundations"][step], step, None)
+        else:
+            for place, model in enumerate(self.run.models):
+                yield from self._tables(step_folder(step, model["name"]), model[step], step, place)
+
+    def _tables(self, folder: str, result: Numbers | None, name: str, model: int | None) -> list[Table]:
+        """A result's own tables, and one of all its numbers, so that each that a sentence prints can be looked up."""
+        tables = [
+            Table(f"{folder}/{file}".removeprefix("./"), file, content, model)
+            for file, content in self.run.folders.get(folder, Folder({})).files.items()
+            if file.endswith(".csv")
+        ]
+        if result and has_result(result):
+            tables.append(Table(f"numbers/{folder}.csv", f"{name}.csv (all numbers)", _numbers_csv(result), model))
+        return tables
+
+    def _gaps(self, step: str) -> list[Node]:
+        if self.run.steps[step].is_foundation:
+            result = self.run.numbers["foundations"][step]
+            return [] if has_result(result) else [_gap(step, outcome, why, None) for outcome, why in result.items()]
+        needs_weights = self.run.steps[step].needs_weights
+        able = [
+            model
+            for model in self.run.models
+            if model["status"] == MEASURED or not (needs_weights or model["status"] == UNAVAILABLE)
+        ]
+        if not able:
+            return [remark("gap", f"No model in this run has what the step {step} needs, so it has no result.")]
+        groups: dict[tuple[str, str], list[Numbers]] = {}
+        for model in (model for model in able if not has_result(model[step])):
+            groups.setdefault(next(iter(model[step].items())), []).append(model)
+        return [
+            _gap(step, outcome, reason, self.names(models, "all" if outcome == FAILED else "any of the"))
+            for (outcome, reason), models in groups.items()
+        ]
+
+
+def _numbers_csv(result: Numbers) -> bytes:
+    stream = io.StringIO()
+    rows = [("number", "value"), *leaves(_abridged(result))]
+    cells = ([spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
+    return stream.getvalue().encode()
+
+
+def _abridged(result: Numbers) -> Numbers:
+    """With the length of each list, which is all that is given of a long one."""
+    kept = {}
+    for key, value in result.items():
+        if isinstance(value, list):
+            kept[f"len({key})"] = len(value)
+            if next(islice(leaves(value), LONGEST_LISTED, None), None):
+                value = "too long for this table: see numbers.json"
+        kept[key] = _abridged(value) if isinstance(value, dict) else value
+    return kept
+
+
+def _as_printed(value: Any) -> str:
+    if isinstance(value, list):
+        return "[" + ", ".join(repr(item) if isinstance(item, str) else _as_printed(item) for item in value) + "]"
+    return "nan" if value is None else str(value)
+
+
+def _gap(step: str, outcome: str, reason: str, names: Node | None) -> Node:
+    role, verb, link = ("failure", "failed", " on ") if outcome == FAILED else ("gap", "does not apply", " to ")
+    return remark(role, "The step ", filters.code(step), f" {verb}", *([link, names] if names else []), f": {reason}.")
+
+
+def remark(role: str, *parts: Any) -> Node:
+    return Node("note", [Node("paragraph", filters.joined(parts, "")["children"])], role=role, title=[])
