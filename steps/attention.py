@@ -14,6 +14,7 @@ from innerproduct.probe.tolerance import worst
 from innerproduct.step import DoesNotApply, Result
 
 STANDARD = ["attention", "rival"]  # these names have the workflow's meaning here, and in a copy of this file
+EXTRAS = ("position bias", "soft cap", "sink")
 SHOWN = 12  # tokens in the worked head's table
 LISTED = 16  # in a longer prompt, the report shows only the tokens that each head weighs most
 
@@ -50,7 +51,25 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     }
     if len(ids) > LISTED:
         numbers["blocks_in_brief"] = [{"block": at, **heaviest(rows)} for at, rows in weights.items()]
-    return Result(numbers, {"worked": numbers["worked"]["keys"]})
+    every_head = [
+        {"block": at, "head": head, "position": top, "token": tokens[top], "weight": row[top], "on_first_token": row[0]}
+        for at, rows in weights.items()
+        for head, (row, top) in enumerate(zip(rows, rows.argmax(1).tolist(), strict=True))
+    ]
+    with suppress(DoesNotApply):
+        largest = split_prompt(model, ids, target, rival).largest_heads()
+        by_name = {(row["block"], row["head"]): row for row in every_head}
+        numbers["largest"] = [
+            by_name[name] | top for top in largest if (name := (top["block"], top["head"])) in by_name
+        ]
+    numbers["findings"] = {
+        "heaviest": True,
+        "all_match": numbers["equal"],
+        "different": numbers["verdict"] == "different",
+        "not_finite": numbers["verdict"] == "not finite",
+        "unread": bool(numbers["unread_blocks"]),
+    }
+    return Result(numbers, {"worked": numbers["worked"]["keys"], "heads": every_head})
 
 
 def worked(one: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
@@ -69,11 +88,13 @@ def worked(one: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
         }
         for at in shown
     ]
-    top = int(weights.argmax())
+    top, by_root = int(weights.argmax()), abs(one.scale * one.size**0.5 - 1) < 1e-6
+    findings = {"by_root": by_root, "by_other": not by_root, "window": bool((one.scores[head] == -torch.inf).any())}
     return {
         "head_size": one.size,
         "scale": one.scale,
-        "by_root": abs(one.scale * one.size**0.5 - 1) < 1e-6,
+        "by_root": by_root,
+        "findings": findings | {extra.replace(" ", "_"): extra in one.extras for extra in EXTRAS},
         "extras": one.extras,
         "keys": keys,
         "top": keys[shown.index(top)],

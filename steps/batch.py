@@ -1,5 +1,7 @@
 """Two prompts through one matrix: every token gets the answer that it would get alone."""
 
+from typing import Any
+
 import torch
 
 from innerproduct.probe.model import Model
@@ -23,7 +25,7 @@ def measure(model: Model, prompt: str, other_prompt: str) -> Result:
     solo = [catch_batch(model, [ids], part, matrix).y[0].float() for ids in prompts]
     drift = torch.stack([(y[row, : len(own)] - own).norm() / own.norm() for row, own in enumerate(solo)]).max()
 
-    numbers = {
+    numbers: dict[str, Any] = {
         "matrix": anatomy.name_of(seen.operation, seen.piece),
         "expert": part.router is not None,
         "x_shape": x.shape,
@@ -38,4 +40,15 @@ def measure(model: Model, prompt: str, other_prompt: str) -> Result:
         "solo_agrees": drift <= max(1e-4, 4 * torch.finfo(model.dtype).eps),
     }
     table = [{"prompt": row, "position": at, **one.numbers()} for (row, at), one in zip(places, alone, strict=True)]
+    as_alone = numbers["tokens_equal"] == len(places)
+    numbers["findings"] = {
+        "as_alone": as_alone,
+        "not_as_alone": not as_alone,
+        "as_flat": flat.equal,
+        "not_as_flat": not flat.equal,
+        "expert": numbers["expert"],
+        "padded": len(prompts[0]) != len(prompts[1]) and numbers["solo_agrees"],
+        "drifts": drift.isfinite() and not numbers["solo_agrees"],
+        "drift_unchecked": not drift.isfinite(),
+    }
     return Result(numbers, {"tokens": table})

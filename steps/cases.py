@@ -8,6 +8,8 @@ from innerproduct.probe.residual.cases import Case, read_cases, split_cases
 from innerproduct.probe.residual.shares import Shares, mean_of
 from innerproduct.step import DoesNotApply, Result
 
+from .split import about_sum
+
 STANDARD = ["cases"]  # this name has the workflow's meaning here, and in a copy of this file
 
 
@@ -40,7 +42,7 @@ def measure(model: Model, cases: list[dict[str, Any]] | None = None) -> Result:
         "measured": len(measured),
         "ahead": sum(one.lead > 0 for one in measured),
         "different": sum(row.get("verdict") == "different" for row in rows),
-        "mean": mean.numbers(),
+        "mean": mean.numbers() | about_sum(mean.numbers()),
         "largest_parts": mean.largest_parts(),
         "largest": largest,
     }

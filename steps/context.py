@@ -1,6 +1,7 @@
 """One word in several sentences: the row that goes in, and the vectors that come out."""
 
 import math
+from typing import Any
 
 import torch
 
@@ -27,7 +28,7 @@ def measure(model: Model, sentences: list[str], senses: list[str] | None = None)
     centred = unit(vectors - vectors.mean(0)) @ unit(vectors - vectors.mean(0)).T
     apart = ~torch.eye(len(sentences), dtype=torch.bool, device=closeness.device)
     pieces, lowest = model.tokens.pieces(last), float(closeness[apart].min())
-    numbers = {
+    numbers: dict[str, Any] = {
         "sentences": sentences,
         "last_tokens": pieces,
         "same_token": len(set(last)) == 1,
@@ -48,6 +49,8 @@ def measure(model: Model, sentences: list[str], senses: list[str] | None = None)
         for i, a in enumerate(short)
         for j, b in enumerate(short[:i])
     ]
+    numbers["senses_separate"] = verdict(numbers["separation"], numbers["centred_separation"])
+    numbers["findings"] = findings(numbers)
     return Result(numbers, {"closeness": table})
 
 
@@ -55,3 +58,28 @@ def spread(lowest: float) -> str:
     if math.isnan(lowest):
         return "undefined"
     return "none" if lowest >= 0.9995 else "slight" if lowest > 0.95 else "wide"
+
+
+def verdict(raw: dict[str, Any] | None, centred: dict[str, Any] | None) -> str:
+    if raw is None:
+        return "not tested"
+    return "yes" if raw["separate"] else "with the mean removed" if centred and centred["separate"] else "no"
+
+
+def findings(numbers: dict[str, Any]) -> dict[str, bool]:
+    same_row, apart, separate = numbers["rows_identical"], numbers["spread"], numbers["senses_separate"]
+    untested = separate == "not tested" and apart != "undefined"
+    return {
+        "same_row_same_vector": same_row and apart == "none",
+        "same_row_slightly_different": same_row and apart == "slight",
+        "same_row_different": same_row and apart == "wide",
+        "different_tokens": not numbers["same_token"],
+        "last_piece": not all(numbers["whole_last_words"]),
+        "separate": separate == "yes",
+        "separate_centred": separate == "with the mean removed",
+        "not_separate": separate == "no",
+        "too_few_senses": untested and bool(numbers["senses"]),
+        "no_senses": untested and not numbers["senses"],
+        "nearly_alike": apart in ("none", "slight"),
+        "undefined": apart == "undefined",
+    }

@@ -1,5 +1,7 @@
 """The target's score, rebuilt as one dot product."""
 
+from typing import Any
+
 from innerproduct.probe.model import Model
 from innerproduct.step import Result
 
@@ -19,7 +21,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         for x, w, product, total in zip(h.tolist(), row.tolist(), products.tolist(), running.tolist(), strict=True)
     ]
     after = [{"step": name, "by": by, "result": result[0]} for name, by, result in out.finish(running[-1:], only)]
-    numbers = {
+    numbers: dict[str, Any] = {
         "token": word.pieces[word.first],
         "terms": terms[:3],
         "count": len(terms),
@@ -29,5 +31,11 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "score": out.scores[word.id],
         **out.check(in_dtype[None], only).numbers(),
         "running_sum": running,
+    }
+    numbers["findings"] = {
+        "identical": numbers["verdict"] == "bit-identical",
+        "within_rounding": numbers["verdict"] == "within rounding",
+        "different": numbers["verdict"] == "different",
+        "not_finite": numbers["verdict"] == "not finite",
     }
     return Result(numbers, {"terms": terms})

@@ -40,7 +40,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
 
     flips = [outcomes[square.name] for square in squares]
     kept, parts = sum(bool(flip["kept_top"]) for flip in flips), [flip["part"] for flip in flips]
-    numbers = {
+    numbers: dict[str, Any] = {
         "square": len(flips),
         "kept_top": kept,
         "changed_top": len(flips) - kept,
@@ -51,5 +51,15 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "parts": [{"part": part, "count": parts.count(part)} for part in dict.fromkeys(parts)],
         "first": {**outcomes[first.name], "before": before, "after": top_tokens(after, model.tokens)},
         "flips": flips,
+    }
+    numbers["target_held"] = sum(flip["log_ratio"] >= 0 for flip in flips)
+    numbers["findings"] = {
+        "counted": True,
+        "all_change_top": kept == 0,
+        "some_keep_top": kept > 0,
+        "all_hurt": numbers["target_fell"] == len(flips),
+        "some_do_not_hurt": numbers["target_held"] > 0,
+        "not_finite": numbers["not_finite"] > 0,
+        "unreached": numbers["unreached"] > 0,
     }
     return Result(numbers, {"flips": flips})

@@ -1,5 +1,7 @@
 """The stream after each block, read by the last norm and the output layer as if the model ended there."""
 
+from typing import Any
+
 import torch
 
 from innerproduct.probe.model import Model
@@ -7,6 +9,7 @@ from innerproduct.probe.residual.following import follow_prompt
 from innerproduct.step import DoesNotApply, Result
 
 STANDARD = ["lens"]  # this name has the workflow's meaning here, and in a copy of this file
+NEAR_THE_TOP = 10
 
 
 def measure(model: Model, prompt: str, target: str) -> Result:
@@ -44,4 +47,19 @@ def measure(model: Model, prompt: str, target: str) -> Result:
     ]
     tied = (scores[-1] == own[-1]).sum() - 1
     numbers = {"token": word.pieces[word.first], "scores": scores.shape[1], "blocks": blocks, "ends_tied_with": tied}
-    return Result(numbers, {"blocks": blocks})
+    return Result(numbers | course(blocks, int(tied)), {"blocks": blocks})
+
+
+def course(blocks: list[dict[str, Any]], tied: int) -> dict[str, Any]:
+    """Where the target first comes near the top, and where it first has its best rank."""
+    enters = next((block for block in blocks if block["rank"] <= NEAR_THE_TOP), None)
+    best, last = min(blocks, key=lambda block: block["rank"]), blocks[-1]
+    findings = {
+        "enters": enters is not None,
+        "never_enters": enters is None,
+        "best_earlier": best["rank"] < last["rank"],
+        "settles_earlier": best["rank"] == last["rank"] and best is not last,
+        "best_at_end": best is last,
+        "ties": tied > 0,
+    }
+    return {"near_the_top": NEAR_THE_TOP, "enters": enters, "best": best, "findings": findings}

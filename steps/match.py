@@ -1,5 +1,7 @@
 """Which products of a block's two feed-forward matrices PyTorch accepts, and what it says of the others."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -17,7 +19,7 @@ def measure(architecture: Architecture) -> Result:
 
     chains = {"x @ w1.T": [w1.T], "x @ w1.T @ w2.T": [w1.T, w2.T], "x @ w1": [w1], "x @ w1.T @ w1.T": [w1.T, w1.T]}
     products = [{"expression": expression, **attempt(x, matrices)} for expression, matrices in chains.items()]
-    numbers = {
+    numbers: dict[str, Any] = {
         "w1": matrix_name(part.widening),
         "w2": matrix_name(part.narrowing),
         "x_shape": x.shape,
@@ -26,6 +28,15 @@ def measure(architecture: Architecture) -> Result:
         "stored_in_out": part.widening.stored_in_out,
         "fused": part.widening.outputs == 2 * part.narrowing.inputs,
         "products": products,
+    }
+    transposed, untransposed = products[0], products[2]
+    wrong, matrix = (transposed, w1.T) if part.widening.stored_in_out else (untransposed, w1)
+    numbers["wrong_way"] = {**wrong, "left": x.flatten(0, 1).shape, "right": matrix.shape} if wrong["error"] else None
+    numbers["findings"] = {
+        "square": not wrong["error"],
+        "transposing_fails": bool(transposed["error"]),
+        "not_transposing_fails": bool(untransposed["error"]),
+        "fused": numbers["fused"],
     }
     return Result(numbers, {"products": products})
 

@@ -44,7 +44,7 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
         entry |= {"place": place, "finding": finding(entry, place, limit)}
 
     outcomes = [row["own_is_nearest"] for row in rows]
-    numbers = {
+    numbers: dict[str, Any] = {
         "nicknames": rows,
         "names": names,
         "count": len(rows),
@@ -55,6 +55,15 @@ def measure(model: Model, nicknames: list[list[str]]) -> Result:
         "near_limit": limit,
         "margin": MARGIN,
         "unknown": [word.text for word in short + full if word.unknown],
+    }
+    failing = {
+        name.replace(" ", "_"): [row["nickname"] for row in rows if row["finding"] == name]
+        for name in ("too close to call", "another is nearer", "not near", "undefined")
+    }
+    numbers["groups"] = failing | {"in_pieces": [word.text for word in short if len(word.pieces) > 1]}
+    numbers["findings"] = {name: bool(group) for name, group in numbers["groups"].items()} | {
+        "counted": True,
+        "narrow_wins": numbers["holding"] > numbers["clearly_holding"],
     }
     return Result(numbers, {"nicknames": rows})
 

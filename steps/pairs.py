@@ -34,7 +34,7 @@ def measure(model: Model, pairs: list[list[str]]) -> Result:
     baseline |= lean(baseline)
     # How spelling and closeness order the pairs: alike, or against each other.
     orders = [(p["spelling"] - q["spelling"]) * (p["closeness"] - q["closeness"]) for p in rows for q in rows]
-    numbers = {
+    numbers: dict[str, Any] = {
         "pairs": rows,
         "baseline": baseline,
         "orders_agreeing": sum(order > 0 for order in orders) // 2,
@@ -45,18 +45,29 @@ def measure(model: Model, pairs: list[list[str]]) -> Result:
         "split_words": [word.pieces for word in words.values() if len(word.pieces) > 1],
         "unknown": [text for text, word in words.items() if word.unknown],
     }
+    by_closeness, by_rank = numbers["counterexample"], counterexample(rows, closer_too=False)
+    numbers["counterexample_by_rank"] = by_rank
+    numbers["findings"] = {
+        "disagree": by_closeness is not None,
+        "disagree_by_rank": by_closeness is None and by_rank is not None,
+        "no_counterexample": by_rank is None and any(row["place"] for row in rows),
+        "undefined": numbers["undefined"] > 0,
+        "split_words": bool(numbers["split_words"]),
+    }
     return Result(numbers, {"pairs": rows})
 
 
-def lean(baseline: dict[str, Any]) -> dict[str, bool]:
+def lean(baseline: dict[str, Any]) -> dict[str, Any]:
     """How random tokens differ from random directions."""
-    spread = baseline["std_if_isotropic"]
-    return {"leans": bool(baseline["mean"] > spread), "wider": bool(baseline["std"] > 1.25 * spread)}
+    spread, drawn = baseline["std_if_isotropic"], not math.isnan(baseline["std"])
+    flags = {"leans": bool(baseline["mean"] > spread), "wider": bool(baseline["std"] > 1.25 * spread)}
+    return flags | {"findings": {"drawn": drawn, "too_few_rows": not drawn, **flags}}
 
 
-def counterexample(rows: list[dict[str, Any]]) -> dict[str, list[str]] | None:
-    """A near pair that is spelt less alike than one that is not near, and is the closer of the two."""
+def counterexample(rows: list[dict[str, Any]], closer_too: bool = True) -> dict[str, list[str]] | None:
+    """A near pair that is spelt less alike than one that is not near. It need not be the closer of the two."""
     near, far = ([row for row in rows if row["near"] is wanted] for wanted in (True, False))
-    opposed = ((p, q) for p in near for q in far if p["spelling"] < q["spelling"] and p["closeness"] > q["closeness"])
+    opposed = [(p, q) for p in near for q in far if p["spelling"] < q["spelling"]]
+    opposed = [(p, q) for p, q in opposed if p["closeness"] > q["closeness"] or not closer_too]
     best = max(opposed, key=lambda two: two[1]["spelling"] - two[0]["spelling"], default=None)
     return {"near": [best[0]["a"], best[0]["b"]], "far": [best[1]["a"], best[1]["b"]]} if best else None

@@ -1,6 +1,7 @@
 """Every weight matrix in one forward pass, checked against its own product in float64."""
 
 from collections import Counter
+from typing import Any
 
 from innerproduct.probe.inventory import matrices_by_block_kind, unreached_experts
 from innerproduct.probe.model import Model
@@ -30,7 +31,7 @@ def measure(model: Model, prompt: str) -> Result:
     ]
     verdicts = Counter(row["verdict"] for row in table)
     overall = worst(agreement for agreements in checks.values() for agreement in agreements)
-    numbers = {
+    numbers: dict[str, Any] = {
         "matrices": len(table),
         "matching": sum(bool(row["equal"]) for row in table),
         "bit_identical": verdicts[IDENTICAL],
@@ -46,4 +47,6 @@ def measure(model: Model, prompt: str) -> Result:
         "block_kinds": matrices_by_block_kind(anatomy),
         "head": {"inputs": anatomy.head.inputs, "outputs": anatomy.head.outputs},
     }
+    counts = ("different", "not_finite", "stored_in_out", "outside_layers", "unchecked", "unknown_operations")
+    numbers["findings"] = {"counted": True} | {name: bool(numbers[name]) for name in counts}
     return Result(numbers, {"matrices": table})

@@ -9,6 +9,8 @@ from innerproduct.probe.model import Model
 from innerproduct.probe.readout import ReadOut, best_first, top_tokens
 from innerproduct.step import Result
 
+ROUGH = 0.005  # a step this large in a score moves a chance by half a percent of itself
+
 
 def measure(model: Model, prompt: str, target: str) -> Result:
     word = model.tokens.word(target, "target")
@@ -23,7 +25,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
 
     same_table = out.table.data_ptr() == model.table.data_ptr() or torch.equal(out.table, model.table)
     best = abs(top[0]["score"]) if top else 0
-    numbers = {
+    numbers: dict[str, Any] = {
         "scores": len(scores),
         **out.check(products).numbers(),
         "tied": same_table,
@@ -43,7 +45,28 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         # The gap between one number and the next that the dtype can hold, at the top score.
         "score_spacing": torch.finfo(model.dtype).eps * 2 ** math.floor(math.log2(best)) if best else 0.0,
     }
+    numbers["findings"] = findings(numbers)
     return Result(numbers, {"top": top})
+
+
+def findings(numbers: dict[str, Any]) -> dict[str, bool]:
+    target, tied, in_config = numbers["target"], numbers["tied"], numbers["tied_in_config"]
+    ranked = bool(numbers["top"])
+    return {
+        "not_finite": not ranked,
+        "loses": ranked and target["ahead"] > 0,
+        "ties": ranked and target["ahead"] == 0 and target["tied_with"] > 0,
+        "wins": ranked and target["ahead"] == 0 and target["tied_with"] == 0,
+        "ties_by_id": numbers["top_has_ties"],
+        "rough": numbers["score_spacing"] > ROUGH,
+        "explained": numbers["equal"],
+        "unexplained": numbers["verdict"] == "different",
+        "partly_checked": ranked and numbers["verdict"] == "not finite",
+        "tied": tied and in_config,
+        "tied_against_config": tied and not in_config,
+        "own_table": not tied and not in_config,
+        "own_table_against_config": not tied and in_config,
+    }
 
 
 def angles(model: Model, out: ReadOut) -> dict[str, Any] | None:
@@ -61,4 +84,6 @@ def angles(model: Model, out: ReadOut) -> dict[str, Any] | None:
         {"token": model.tokens.text(i), "length": lengths[i], "closeness": cosines[i], "product": products[i]}
         for i in (winner, closest)
     )
-    return {"h_length": h.norm(), "winner": top, "closest": nearest, "same": cosines[winner] >= cosines[closest]}
+    same = bool(cosines[winner] >= cosines[closest])
+    numbers = {"h_length": h.norm(), "winner": top, "closest": nearest, "same": same}
+    return numbers | {"findings": {"same": same, "other": not same}}

@@ -1,5 +1,7 @@
 """One matrix up close: each output number is one row's dot product with the input."""
 
+from typing import Any
+
 import torch
 
 from innerproduct.probe.model import Model
@@ -21,7 +23,7 @@ def measure(model: Model, prompt: str) -> Result:
 
     columns = zip(outputs.tolist(), by_row.tolist(), exact.tolist(), strict=True)
     table = [{"row": row, "model": a, "dot_product": b, "float64": c} for row, (a, b, c) in enumerate(columns)]
-    numbers = {
+    numbers: dict[str, Any] = {
         "matrix": anatomy.name_of(seen.operation, seen.piece),
         "block": anatomy.feed_forward().block,
         "expert": anatomy.feed_forward().router is not None,
@@ -36,4 +38,6 @@ def measure(model: Model, prompt: str) -> Result:
         "rows_bit_identical": (matches & (outputs == by_row)).sum(),
         "shown": [*table[:2], *table[2:][-1:]],
     }
+    confirmed = numbers["equal"] and bool(matches.all())
+    numbers["findings"] = {"confirmed": confirmed, "not_confirmed": not confirmed}
     return Result(numbers, {"rows": table})

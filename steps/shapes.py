@@ -13,7 +13,7 @@ def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -
     cases = [costs.case(batch, length) for batch in batches for length in tokens]
     evidence = [*cases, costs.case(1, 4), costs.case(1, 8)]
 
-    numbers = {
+    numbers: dict[str, Any] = {
         "context": architecture.context,
         "overtakes_at": overtakes_at(evidence, evidence),
         "block_kinds": [
@@ -29,7 +29,30 @@ def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -
         for row in block["operations"]
     ]
     totals = [{key: value for key, value in case.items() if not isinstance(value, list)} for case in cases]
+    numbers["shown"] = shown(cases)
+    numbers["unknown_operations"] = sorted({name for case in cases for name in case["unknown_operations"]})
+    attends, crossing, context = bool(cases[0]["attention_flops"]), numbers["overtakes_at"], architecture.context
+    numbers["findings"] = {
+        "share": numbers["shown"]["kind"] is not None,
+        "shown_past_context": numbers["shown"]["kind"] is not None and bool(numbers["shown"]["past_context"]),
+        "no_attention": not attends,
+        "no_crossing": attends and not crossing,
+        "overtakes": bool(crossing),
+        "within_context": bool(crossing and context and crossing < context),
+        "past_context": bool(crossing and context and crossing >= context),
+        "other_products": bool(cases[0]["other_flops"]),
+        "unknown_operations": bool(numbers["unknown_operations"]),
+    }
     return Result(numbers, {"operations": table, "totals": totals})
+
+
+def shown(cases: list[dict[str, Any]]) -> dict[str, Any]:
+    """The case that a still table shows, which is Lesson B's where the config has it, and its first attending block."""
+    index = next((at for at, case in enumerate(cases) if (case["batch"], case["tokens"]) == (1, 2048)), len(cases) - 1)
+    case = cases[index]
+    block: dict[str, Any] = next((block for block in case["blocks"] if block["attention_flops"]), {})
+    about = {"index": index, "tokens": case["tokens"], "past_context": case["past_context"], "kind": block.get("kind")}
+    return about | {"of_block": block.get("attention_share"), "of_model": case["attention_share"]}
 
 
 def overtakes_at(cases: list[dict[str, Any]], parts: list[dict[str, Any]]) -> float | None:

@@ -1,5 +1,7 @@
 """A token is a row of numbers in the embedding table."""
 
+from typing import Any
+
 from innerproduct.probe.lookup import describe_lookup
 from innerproduct.probe.model import Model
 from innerproduct.step import Result
@@ -8,7 +10,7 @@ from innerproduct.step import Result
 def measure(model: Model, target: str) -> Result:
     word = model.tokens.word(target, "target")
     row = model.table[word.id]  # [width]
-    numbers = {
+    numbers: dict[str, Any] = {
         "token_id": word.id,
         "token": word.pieces[word.first],
         "pieces": word.pieces,
@@ -17,5 +19,10 @@ def measure(model: Model, target: str) -> Result:
         "last": row[-1],
         "rows": len(model.table),
         "lookup": describe_lookup(model, word.id),
+    }
+    changes = numbers["lookup"]["changes"]
+    known = ("scaled", "projected", "normalised", "position added", "transformed")
+    numbers["findings"] = {"as_stored": changes == []} | {
+        change.replace(" ", "_"): change in (changes or []) for change in known
     }
     return Result(numbers, {"row": [{"place": place, "value": value} for place, value in enumerate(row.tolist())]})

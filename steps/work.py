@@ -1,6 +1,7 @@
 """Multiply-adds for one token, and parameters by role. Counted by running the model on shapes alone."""
 
 from collections import Counter
+from typing import Any
 
 from innerproduct.probe import operations as kinds
 from innerproduct.probe.architecture import PROBE_TOKENS, Architecture
@@ -22,7 +23,7 @@ def measure(architecture: Architecture, model: Model | None = None) -> Result:
     for parameter in parameters:
         roles[parameter.role] += parameter.size
 
-    numbers = {
+    numbers: dict[str, Any] = {
         "matrices": count_matrices(anatomy),
         "multiply_adds": multiply_adds,
         "flops": 2 * multiply_adds,
@@ -40,5 +41,18 @@ def measure(architecture: Architecture, model: Model | None = None) -> Result:
         "block_kinds": matrices_by_block_kind(anatomy, PROBE_TOKENS),
         "left_out": left_out(anatomy),
         "unknown_operations": sorted({operation.name for operation in anatomy.trace.of_kind(kinds.UNKNOWN)}),
+    }
+    in_blocks = sum(kind["multiply_adds_in_all"] for kind in numbers["block_kinds"])
+    numbers["other_multiply_adds"] = multiply_adds - head - in_blocks
+    numbers["multiply_adds_per_parameter"] = multiply_adds / roles.total()
+    numbers["active_share"] = numbers["active_parameters"] / roles.total()
+    numbers["findings"] = {
+        "counted": True,
+        "tied": numbers["tied"],
+        "own_table": not numbers["tied"],
+        "routed": numbers["active_parameters"] < roles.total(),
+        "reused": multiply_adds > numbers["active_parameters"],
+        "beyond_text": numbers["beyond_text"] > 0,
+        "left_out": bool(numbers["left_out"]),
     }
     return Result(numbers, {"roles": numbers["roles"], "parameters": [vars(parameter) for parameter in everything]})

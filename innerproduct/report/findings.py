@@ -33,6 +33,15 @@ class Findings:
         worded = (self._template(place, name) for name in sentences if name in holding)
         return Markup("".join(f"- {sentence.render(m=model, r=result, **values)}\n" for sentence in worded))
 
+    def across(self, models: list[Numbers], heading: str) -> Markup:
+        """The sentences under `heading` have names such as "rank.loses". Each is said once, of the `group` it fits."""
+        items = []
+        for name in self.sentences.get(heading, {}):
+            step, _, finding = name.partition(".")
+            if group := [model for model in models if _holds(model.get(step), finding)]:
+                items.append(f"- {self._template(heading, name).render(group=group)}\n")
+        return Markup("".join(items))
+
     @cached_property
     def sentences(self) -> dict[str, dict[str, str]]:
         """By place and then by name, in the order in which they are said. The user's file adds to the shipped one."""
@@ -54,3 +63,8 @@ class Findings:
             except jinja2.TemplateSyntaxError as error:
                 raise UserError(f"templates/{FILE}, {place}, {name}: {error.message}. Mend the sentence.") from None
         return self._compiled[text]
+
+
+def _holds(result: Numbers | None, finding: str) -> bool:
+    findings = (result or {}).get("findings")
+    return isinstance(findings, dict) and bool(findings.get(finding))

@@ -1,0 +1,338 @@
+# The sentence for each finding. A step stores which of its findings hold, and those are said, in this order.
+# In a sentence, `m` is the model and `r` is the result. A findings.yaml of your own adds sentences or replaces them.
+
+# The overview says each of these once, of the `group` of models in which it holds.
+surprises:
+  project.different: In {{ group | names }}, **some layers do not compute their own matrix product**.
+  batch.not_as_alone: In {{ group | names }}, **a batch was not confirmed to give what its tokens give alone**.
+  batch.drifts: In {{ group | names }}, **a prompt in a batch differs from the same prompt by itself**.
+  rank.unexplained: In {{ group | names }}, **the output layer's products do not explain the scores**.
+  attention.different: In {{ group | names }}, **working attention by hand does not give the model's own output**.
+  split.sum_no: In {{ group | names }}, **the shares do not add up to the lead**.
+  rank.own_table_against_config: >-
+    In {{ group | names }}, the config ties the output layer to the embedding table, but their weights differ.
+  rank.tied_against_config: >-
+    In {{ group | names }}, the output layer equals the embedding table, though the config does not tie them.
+  tokenize.doubled_bos: In {{ group | names }}, the prompt begins with a doubled BOS (start of text) token.
+  rank.not_finite: In {{ group | names }}, **some scores are not finite**, so there are no probabilities.
+  rank.loses: In {{ group | names }}, the target is not the top token.
+  rank.ties: In {{ group | names }}, the target ties for first place.
+  rank.rough: In {{ group | names }}, scores are held with so few digits that **the chances are rough**.
+
+tokenize:
+  doubled_bos: The prompt begins with a doubled [BOS](term:) token. One is enough, and the tokenizer may add its own.
+  bos: The prompt begins with a [BOS](term:) token, which marks the start of a text.
+  spare_rows: >-
+    Of the {{ r.rows | count }} rows, {{ r.spare_rows | count }} belong to no token. They are counted and scored, but
+    never listed as neighbours.
+
+vector:
+  as_stored: The row enters the model just as it is stored.
+  scaled: On its way into the model, the row is scaled by {{ r.lookup.scale | digits(4) }}.
+  projected: On its way into the model, the row is projected by a matrix.
+  normalised: On its way into the model, the row is normalised.
+  position_added: >-
+    On its way into the model, the row has a second vector added to it, which says where in the text the token stands.
+  transformed: On its way into the model, the row is changed in a way that this report cannot name.
+
+pairs:
+  disagree: >-
+    In {{ m.name }}, closeness and spelling can disagree. The pair {{ r.counterexample.near | tokens }} is near and
+    {{ r.counterexample.far | tokens }} is not, though the second is spelt more alike.
+  disagree_by_rank: >-
+    In {{ m.name }}, the pair {{ r.counterexample_by_rank.near | tokens }} is near and
+    {{ r.counterexample_by_rank.far | tokens }} is not, though the second is spelt more alike. Only rank shows this: the
+    second pair's closeness is no lower, but more tokens crowd round its first word.
+  no_counterexample: >-
+    In {{ m.name }}, no near pair is spelt less alike than a pair that is not near. These pairs do not tell spelling
+    from meaning.
+  undefined: >-
+    {{ r.undefined | plural("pair has", "pairs have") }} no closeness, because a row is zero or not finite.
+  split_words: >-
+    Some of these words are several tokens: {{ r.split_words | map("tokens", 8) | listed(4) }}.
+
+pairs.baseline:
+  drawn: >-
+    In {{ m.name }}, the mean is {{ r.mean | fixed(3) }} and the spread {{ r.std | fixed(3) }}. Random arrows would give
+    a mean of zero and a spread of {{ r.std_if_isotropic | fixed(3) }}.
+  too_few_rows: In {{ m.name }}, too few rows are finite and other than zero, so there is nothing to draw from.
+  leans: The mean lies above the band, so the rows lean in a common direction.
+  wider: The cosines spread more widely than those of random arrows.
+
+nicknames:
+  counted: In {{ m.name }}, it clearly holds for {{ r.clearly_holding }} of {{ r.count | plural("nickname") }}.
+  narrow_wins: Asking only that its own name beats the others, however narrowly, gives {{ r.holding }}.
+  too_close_to_call: >-
+    For {{ r.groups.too_close_to_call | map("token") | listed(4) }}, the own name and another are too close to call.
+  another_is_nearer: For {{ r.groups.another_is_nearer | map("token") | listed(4) }}, another name in the list is nearer.
+  not_near: For {{ r.groups.not_near | map("token") | listed(4) }}, the own name beats the others, but is not near.
+  undefined: For {{ r.groups.undefined | map("token") | listed(4) }}, a row is zero or not finite, so nothing can be judged.
+  in_pieces: >-
+    The model has no single row for {{ r.groups.in_pieces | map("token") | listed(4) }}. The mean of the pieces stands
+    in, and that may say little about the name.
+
+context:
+  same_row_same_vector: >-
+    Every sentence ends in the same token, so the same row goes in. The vectors that come out hardly differ either.
+  same_row_slightly_different: >-
+    Every sentence ends in the same token, so the same row goes in. Slightly different vectors come out.
+  same_row_different: Every sentence ends in the same token, so the same row goes in. Different vectors come out.
+  different_tokens: >-
+    **The sentences end in different tokens**, so they start from different rows. Context is not the only cause of what
+    differs.
+  last_piece: >-
+    Where the last word is several tokens, or has a mark after it, **only the last piece is measured**. The table shows
+    which.
+  separate: >-
+    In {{ m.name }}, the senses separate. The lowest closeness within one sense,
+    {{ r.separation.lowest_within | fixed(3) }}, beats the highest between two,
+    {{ r.separation.highest_across | fixed(3) }}.
+  separate_centred: In {{ m.name }}, the raw cosines do not separate the senses, but with the mean removed they do.
+  not_separate: >-
+    In {{ m.name }}, the cosines do not separate the senses, and removing the mean does not help. Two sentences of
+    different senses reach {{ r.separation.highest_across | fixed(3) }}, while two of one sense have
+    {{ r.separation.lowest_within | fixed(3) }}.
+  too_few_senses: Whether senses separate was not tested. That takes two sentences of one sense, and one of another.
+  no_senses: >-
+    Whether senses separate was not tested, since the sentences have no labels.
+    {{ "" if report.publish else "To test it, give each a label under the input “senses”." }}
+  nearly_alike: >-
+    All the vectors are nearly alike ({{ [r.lowest, r.highest] | span("fixed", 3) }}). They share one large part, which
+    hides what differs.
+  undefined: Some of the vectors are zero or not finite, so they have no closeness.
+
+dot:
+  identical: >-
+    In {{ m.name }}, the working above gives the score. Done in the model's own dtype it is bit-identical, because it
+    rounds just as the model does. The finer sum in float64 lies {{ r.gap | digits }} from both.
+  within_rounding: >-
+    In {{ m.name }}, the working above gives the score, within rounding. The gap from float64 is {{ r.gap | digits }}.
+    Summed in the model's own dtype, the products come to {{ r.sum_in_dtype | fixed(4) }}.
+  different: >-
+    In {{ m.name }} **a gap of {{ r.gap | digits(3) }} is unexplained**: neither rounding nor any step that was seen
+    accounts for it.
+  not_finite: In {{ m.name }}, the score is not finite, so it cannot be checked.
+
+rank:
+  not_finite: In {{ m.name }}, some scores are not finite, so there are no probabilities.
+  loses: >-
+    In {{ m.name }}, the target does not win. It has {{ r.target.probability | percent }} against
+    {{ r.top[0].probability | percent }} for {{ r.top[0].token | token }}, and there
+    {{ "is" if r.target.ahead == 1 else "are" }} {{ r.target.ahead | plural("token") }} ahead of it.
+  ties: >-
+    In {{ m.name }}, the target **ties for first place** with {{ r.target.tied_with | plural("other token") }}, with a
+    chance of {{ r.target.probability | percent }}.
+  wins: In {{ m.name }}, the target comes first, with a chance of {{ r.target.probability | percent }}.
+  ties_by_id: Tokens with equal scores are listed in order of id.
+  rough: The dtype holds the top score only in steps of {{ r.score_spacing }}, so **read these chances as rough**.
+  explained: >-
+    `h @ E.T`, with any steps that the model takes after it, gives all {{ r.scores | count }} of the model's scores:
+    {{ r.verdict }}.
+  unexplained: >-
+    **`h @ E.T` does not explain the model's scores.** The largest gap is {{ r.gap | digits }}.
+  partly_checked: Some scores are not finite, so those could not be checked against `h @ E.T`.
+  tied: >-
+    The output layer is [tied](term:): it is the embedding table, used a second time.
+  tied_against_config: >-
+    The output layer holds the very numbers of the embedding table, so it counts as [tied](term:) here. The config does
+    not tie them.
+  own_table: The output layer is a table of its own, not [tied](term:) to the embedding table.
+  own_table_against_config: >-
+    The output layer is a table of its own, not [tied](term:) to the embedding table. **The config says otherwise**: it
+    sets `tie_word_embeddings` to true.
+
+rank.angles:
+  same: >-
+    Here {{ r.winner.token | token }} has both the top score and the row that is closest to $h$, at
+    {{ r.winner.closeness | fixed(3) }}. It need not have been so.
+  other: >-
+    The row that is closest to $h$ does not get the top score. That row is {{ r.closest.token | token }}, with a
+    closeness of {{ r.closest.closeness | fixed(4) }} and a length of {{ r.closest.length | fixed(3) }}. The winner,
+    {{ r.winner.token | token }}, has {{ r.winner.closeness | fixed(4) }} and {{ r.winner.length | fixed(3) }}.
+
+rows:
+  confirmed: >-
+    In {{ m.name }}, each of the {{ r.rows | count }} outputs is one such dot product, to within rounding. So is the
+    whole of $y$, for every token.
+  not_confirmed: >-
+    In {{ m.name }}, **the output is not confirmed as this matrix's product**. The verdict is "{{ r.verdict }}", and
+    {{ r.rows_matching | count }} of {{ r.rows | count }} outputs match.
+
+project:
+  counted: >-
+    In {{ m.name }}, {{ r.matching | count }} of {{ r.matrices | plural("matrix", "matrices") }} give their own product,
+    and {{ r.with_bias | plural("adds", "add") }} a bias. The largest gap from float64 is {{ r.gap | digits }}. Worked in
+    the model's own dtype, which rounds as the model does, {{ r.bit_identical | plural("is", "are") }} bit-identical.
+  different: >-
+    **The output differs from the product** for {{ r.different | map("code") | listed(6) }}.
+  not_finite: >-
+    {{ r.not_finite | plural("matrix", "matrices") }} met numbers that are not finite, and could not be checked.
+  stored_in_out: >-
+    {{ r.stored_in_out | plural("matrix is", "matrices are") }} stored [in, out], and checked as `x @ W`, plus any bias.
+  outside_layers: >-
+    {{ r.outside_layers | plural("matrix has", "matrices have") }} no layer of their own, as with experts. For those
+    only the multiplication is checked, not which way round it is, or what the code does before and after it.
+  unchecked: >-
+    No token reached {{ r.unchecked | length | plural("more matrix", "more matrices") }}, such as
+    {{ r.unchecked[0] | code }}. Those are unchecked.
+  unknown_operations: The model also runs {{ r.unknown_operations | map("code") | listed }}, which this check cannot see into.
+
+batch:
+  as_alone: Each of the {{ r.tokens | count }} tokens gets what its vector would get alone, to within rounding.
+  not_as_alone: >-
+    **Only {{ r.tokens_equal | count }} of {{ r.tokens | count }} tokens were confirmed to get what they would get alone.**
+  as_flat: >-
+    Pile all the vectors into one stack, and the answers are the same, now of shape {{ r.flat_shape | shape }}. To the
+    matrix, a batch is just a taller stack of vectors.
+  not_as_flat: >-
+    **One flat stack of all the tokens was not confirmed to give the same answers.** The verdict is "{{ r.flat.verdict }}".
+  expert: >-
+    The matrix is an [expert](term:)'s, and the router would send it only some of the tokens. So here we multiply them
+    all by it ourselves: $y$ is not the model's own.
+  padded: >-
+    The shorter prompt was padded, and the shapes count the padding. Its real tokens agree with a run of that prompt by
+    itself.
+  drifts: >-
+    **A prompt in the batch differs from the same prompt by itself**, by {{ r.solo_drift | percent(2) }}.
+  drift_unchecked: Some outputs are zero or not finite, so the batch could not be compared with each prompt by itself.
+
+match:
+  square: In {{ m.name }}, `w1` is square, so the wrong products raise no error.
+  transposing_fails: In {{ m.name }}, the matrices are stored [in, out]. So here `x @ w1` is right, and the `.T` is the error.
+  not_transposing_fails: In {{ m.name }}, leaving out the `.T` is an error, because the sizes that meet are not equal.
+  fused: >-
+    `w1` is two matrices fused into one. The model splits its output in half before `w2`, so the two do not chain
+    directly.
+
+flip:
+  counted: In {{ m.name }}, {{ r.square | plural("matrix was", "matrices were") }} flipped, and no flip raised an error.
+  all_change_top: Every flip changes the top token.
+  some_keep_top: >-
+    After {{ r.kept_top | plural("flip") }} the top token is as it was, so a glance at the answer would show nothing wrong.
+  all_hurt: Every flip lowers the target's probability.
+  some_do_not_hurt: >-
+    A flip need not hurt the target: its probability does not fall in {{ r.target_held }} of {{ r.square }}.
+  not_finite: >-
+    {{ r.not_finite | plural("flip leaves", "flips leave") }} scores that are not finite, which counts as changing the
+    top token.
+  unreached: >-
+    This prompt never reaches {{ r.unreached | plural("more square matrix", "more square matrices") }}, in experts.
+    Those were not flipped.
+
+attention:
+  heaviest: >-
+    Head {{ r.worked.block }}.{{ r.worked.head }} gives most weight to {{ r.worked.top.token | token }}, at position
+    {{ r.worked.top.position }}: {{ r.worked.top.weight | percent }}.
+  all_match: >-
+    {{ r.heads | plural("head") }} of {{ m.name }} were worked in this way. Every number of their outputs at the last
+    position matches the model's own, within rounding.
+  different: >-
+    **Working by hand does not give the model's own output** in every block. The largest gap is {{ r.gap | digits }}, so
+    the model does something that this working lacks, and some heads' weights may be wrong.
+  not_finite: Some heads' outputs are not finite, so they cannot be checked.
+  unread: The attention of block {{ r.unread_blocks | listed }} takes a form that is not read, and was not worked.
+
+attention.worked:
+  by_root: To make a score, each dot product is divided by √{{ r.head_size }}.
+  by_other: To make a score, this model does not divide by √{{ r.head_size }}. It multiplies by {{ r.scale | digits(3) }}.
+  position_bias: It also adds a bias that depends on the position.
+  soft_cap: It also squeezes the scores with a soft cap.
+  sink: >-
+    It also has a sink, a further score that takes weight and has no value, so the weights come to
+    {{ r.all_weights | percent }}.
+  window: In this block some earlier tokens are masked too, as a window does.
+
+# These serve one prompt's split, and the mean of many. `lead` says which lead is meant.
+cases.mean: &sum
+  sum_yes: The shares add up to the {{ lead }}, {{ r.lead | fixed }}, within rounding. The gap is {{ r.gap | digits }}.
+  sum_no: >-
+    **The shares do not add up.** They come to {{ r.parts_sum | fixed(3) }}, and should come to
+    {{ r.to_add_up_to | fixed(3) }}. Rounding could explain only {{ r.bound | digits }} of the gap. Do not rely on them.
+  sum_cannot_tell: >-
+    **Rounding is too coarse to check that the shares add up.** They come to {{ r.parts_sum | fixed(3) }}, and should come
+    to {{ r.to_add_up_to | fixed(3) }}, but rounding alone could open a gap of {{ r.bound | digits }}.
+  soft_cap: >-
+    This model squeezes its scores with a soft cap, which is not a sum. So **the shares need not add up to the
+    {{ lead }}**, {{ r.lead | fixed(3) }}, but to what it was before the cap.
+  sum_before_the_cap: They add up to the {{ lead }} before the cap, {{ r.before_cap | fixed(3) }}, within rounding.
+  norm_after_sum: >-
+    This model puts a norm after each sum, on the stream itself. So **what its blocks add does not add up to the
+    {{ lead }} as it stands**. Each share shown is carried through every later norm, with that norm's scale held too,
+    and the norms' biases count as constant.
+  sum_with_every_norm_held: In that form the shares come to the {{ lead }}, {{ r.lead | fixed }}, within rounding.
+  scale_on_stream: >-
+    This model's blocks multiply the stream itself by a factor. Each share shown is what is left of it after every later
+    factor.
+  norm_on_branch: >-
+    A norm rescales what each mixer gives before it is added. Its scale is held too, so that the heads can be told apart.
+  rough: Rounding alone could move the sum by {{ r.bound | digits }}, so **read the shares as rough**.
+
+split:
+  <<: *sum
+  negative: The lead is negative, so the target scores below what it is measured against.
+  largest_parts: >-
+    {% from "parts/split-words.md" import largest_parts %}The largest shares of a block's parts, of either sign, are
+    {{ largest_parts(r) }}.
+  some_against: >-
+    Of the {{ r.blocks | length | plural("block") }}, {{ r.against | length | plural("has", "have") }} a negative total.
+    The lowest is block {{ r.against[0].block }}'s, at {{ r.against[0].total | digits(3) }}.
+  none_against: No block has a negative total.
+  unsplit: >-
+    In block {{ r.unsplit_blocks | listed }}, attention's share is not split by head: no layer was seen to take the heads
+    side by side and add them to the stream.
+
+split.by_head:
+  adds: >-
+    In {{ m.name }}, head {{ top.block }}.{{ top.head }} alone adds {{ top.share | fixed }}, where all the shares come to
+    {{ m.split.parts_sum | fixed }}.
+  takes_away: >-
+    In {{ m.name }}, head {{ top.block }}.{{ top.head }} alone takes away {{ top.share | abs | fixed }}, where all the
+    shares come to {{ m.split.parts_sum | fixed }}.
+  in_largest: >-
+    Leaving signs aside, these {{ m.split.largest | length }} of the {{ r.count | count }} heads hold
+    {{ r.in_largest | percent(0) }} of all the heads' shares.
+
+lens:
+  enters: >-
+    In {{ m.name }}, the target enters the top {{ r.near_the_top }} after block {{ r.enters.block }}. The last block is
+    {{ r.blocks[-1].block }}.
+  never_enters: In {{ m.name }}, the target is never among the top {{ r.near_the_top }}.
+  best_earlier: >-
+    Its best rank is {{ r.best.rank | count }}, after block {{ r.best.block }}. It ends at rank
+    {{ r.blocks[-1].rank | count }}.
+  settles_earlier: It ends at rank {{ r.best.rank | count }}, which it first reaches after block {{ r.best.block }}.
+  best_at_end: It ends at rank {{ r.best.rank | count }}, and no earlier block puts it as high.
+  ties: At the end **it ties with {{ r.ends_tied_with | plural("other token") }}**. Equal scores are ranked by id.
+
+work:
+  counted: >-
+    In {{ m.name }}, a token costs about {{ r.multiply_adds_per_parameter | fixed }} multiply-adds for each parameter.
+    The output layer alone is {{ r.head_share | percent(0) }} of the cost.
+  tied: The embedding table is also the output layer, so it is counted once and multiplied once.
+  own_table: The embedding table is only looked up. It adds parameters, and no multiply-adds.
+  routed: >-
+    A router sends each token to a few [experts](term:expert), so only {{ r.active_parameters | count }} of the
+    parameters are active, or {{ r.active_share | percent(0) }}.
+  reused: >-
+    The code does more multiply-adds than there are active parameters. It uses some matrices more than once, or runs
+    experts whose output it throws away.
+  beyond_text: >-
+    The model is measured by its text part. Another {{ r.beyond_text | count }} parameters, which text never reaches,
+    are not counted.
+  left_out: >-
+    Only products with the {{ r.matrices | count }} weight matrices are counted. That leaves out {{ r.left_out | listed }}.
+
+shapes:
+  share: >-
+    In {{ m.name }} at T = {{ r.shown.tokens | count }}, attention is {{ r.shown.of_block | percent }} of one
+    {{ r.shown.kind }} block. It is {{ r.shown.of_model | percent }} of the whole model, which also has the output layer.
+  shown_past_context: That is a longer text than the model is made to read.
+  no_attention: In {{ m.name }}, no attention was seen, so it has no share.
+  no_crossing: The costs do not grow exactly with $T$ and $T^2$, so no crossing point is given.
+  overtakes: Over the whole model, attention overtakes the weights at {{ r.overtakes_at | count }} tokens.
+  within_context: That is within the {{ r.context | count }} that the model is made to read.
+  past_context: That is not within the {{ r.context | count }} that the model is made to read.
+  other_products: Convolutions or recurrent layers multiply too. They are listed apart, as neither weights nor attention.
+  unknown_operations: >-
+    The model runs {{ r.unknown_operations | map("code") | listed }}, which multiplies in a way that we have no rule for.
+    **Its FLOPs are missing from these totals.**
