@@ -16,15 +16,10 @@ from innerproduct.plotting import STYLE
 from innerproduct.results.outcome import Outcome, file_name
 
 PAGE = b'#set page(width: auto, height: auto, margin: 0pt)\n#image(bytes(sys.inputs.svg), format: "svg")'
-TAG = re.compile(r"<[^<>]*>(?:\s+(?=<(?!/text|/tspan|tspan)))?")
-# What a tag can do without, and what takes its place. A hundredth of a point is finer than any screen or printer.
-SHORTER = [
-    (re.compile(r' transform="rotate\(-?0 [^"]*\)"|(?<=>)\s+'), ""),
-    (re.compile(r'(?<=<g) id="(?:figure|axes|patch|line2d|text|[xy]tick|legend|matplotlib\.axis|\w+Collection)_\d+"'), ""),
-    (re.compile(r' (?:d|x|y)="[^"]*"'), lambda place: " ".join(re.sub(r"(\.\d\d)\d+", r"\1", f"-{place[0]}").split())[1:]),
-    (re.compile(r" font-family: 'DejaVu Sans';"), ""),
-]
-FONT = "<style>text{font-family:'DejaVu Sans',Verdana,sans-serif}</style>"
+FAMILY = "font-family: 'DejaVu Sans'"
+# Within a tag: the ids that matplotlib counts out, a turn by no angle, line ends, and the font, which is said once.
+NEEDLESS = re.compile(rf' id="(?:line2d|text|[xy]tick|patch)_\d+"| transform="rotate\(-?0 [^"]*\)"|\n| {FAMILY};')
+COORDINATES = re.compile(r' [dxy]="[^"]*"')
 
 
 def draw(name: str, function: str, results: dict[Any, Any]) -> Outcome:
@@ -59,8 +54,13 @@ def _svg(figure: Figure) -> str:
 
 
 def _shortened(svg: str) -> str:
-    """The same picture in about half the bytes. Only tags are touched, and never the text between them."""
-    svg = re.sub(r">\s*\n\s*<", "><", svg)
-    # A hundredth of a point is finer than any screen or printer.
-    svg = re.sub(r"<(?:path|use|text) [^<>]*>", lambda tag: re.sub(r"(?<=\.\d\d)\d+(?=[ \"\n])|\s*\n", "", tag[0]), svg)
-    return svg
+    """The same picture in about half the bytes. The text between the tags is the user's, and is left as it is."""
+
+    def coarser(coordinates: re.Match[str]) -> str:
+        return re.sub(r"(\.\d\d)\d+", r"\1", coordinates[0])  # a hundredth of a point is finer than any printer
+
+    svg = re.sub(r">\n *<", "><", svg)
+    svg = re.sub(r"<[^<>]*>", lambda tag: COORDINATES.sub(coarser, NEEDLESS.sub("", tag[0])), svg)
+    for _ in range(2):  # groups that only had an id, which lie two deep
+        svg = re.sub(r"<g>((?:(?!</?g[ >]).)*)</g>", r"\1", svg)
+    return svg.replace("<svg ", f'<svg style="{FAMILY}, Verdana, sans-serif" ', 1)

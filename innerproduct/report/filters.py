@@ -189,7 +189,9 @@ def _unique(environment: jinja2.Environment, items: Any, case_sensitive: bool = 
 
 @jinja2.pass_environment
 def _groupby(environment: jinja2.Environment, items: Any, *arguments: Any, **named: Any) -> Any:
-    return sync_do_groupby(environment, items, *arguments, **({} if arguments[2:] else {"case_sensitive": True}) | named)
+    return sync_do_groupby(
+        environment, items, *arguments, **({} if arguments[2:] else {"case_sensitive": True}) | named
+    )
 
 
 _NUMBERS = (count, fixed, digits, percent, scaled, plural, span, shown)

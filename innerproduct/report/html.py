@@ -88,7 +88,11 @@ class Writer:
     def _table(self, node: Node) -> str:
         def row(cells: list[Node], tag: str) -> str:
             pairs = zip(cells, classes, strict=True)
-            return "<tr>" + "".join(f"<{tag}{look}>{self.all(cell['children'])}</{tag}>" for cell, look in pairs) + "</tr>\n"
+            return (
+                "<tr>"
+                + "".join(f"<{tag}{look}>{self.all(cell['children'])}</{tag}>" for cell, look in pairs)
+                + "</tr>\n"
+            )
 
         classes = ["" if align == "left" else f' class="{align}"' for align in node["align"]]
         head, *body = (line["children"] for line in node["children"])

@@ -159,6 +159,6 @@ class Parser:
 
 
 def _item_numbers(source: SyntaxTreeNode) -> list[int]:
-    """As typed, unless every item has the same number, which is Markdown's way to ask for counting. Bullets have none."""
+    """As typed, unless all are the same, which is Markdown's way to ask for counting. Bullets have none."""
     typed = [int(item.info) for item in source.children if item.info]
     return typed if len(set(typed)) != 1 else list(range(typed[0], typed[0] + len(typed)))

@@ -183,4 +183,14 @@ class Helpers(Evidence):
         if failure := self._folder(folder).plot_failure:
             return [remark("failure", f"This plot failed: {failure}")]
         svg = self._folder(folder).files.get(f"{name}.svg")
-        return [Node("image", svg=svg.decode(), alt=visible(self.parser.plain(alt) if isinstance(alt, Markup) else str(alt)))] if svg else []
+        return (
+            [
+                Node(
+                    "image",
+                    svg=svg.decode(),
+                    alt=visible(self.parser.plain(alt) if isinstance(alt, Markup) else str(alt)),
+                )
+            ]
+            if svg
+            else []
+        )
