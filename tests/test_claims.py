@@ -12,11 +12,9 @@ from hypothesis import strategies as st
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
-from innerproduct.claims.judge import judge
-from innerproduct.claims.load import read_all, read_claims
-from innerproduct.claims.notation import read_number
-from innerproduct.claims.printed import agrees
-from innerproduct.claims.validate import check_claims
+from innerproduct.claims.judge import judge, strict_failures
+from innerproduct.claims.load import check_claims, read_all, read_claims
+from innerproduct.claims.notation import agrees, read_number
 from tests.support.direct import STEPS
 
 COMMIT = "a" * 40
@@ -103,7 +101,7 @@ def test_a_value_printed_in_anothers_style_agrees_and_keeps_the_unit(style, valu
 def test_a_lone_comma_is_pointed_out_and_the_limit_holds_over_all_files(monkeypatch):
     for name in "ab":
         Path(f"{name}.yaml").write_text('claims: [{model: m, number: dot.score, published: "1,024"}]')
-    assert "1,024 as 1024, not as 1.024" in check_claims(read_all([Path("a.yaml")]), STEPS)[0]
+    assert "parts the thousands: 1,024" in check_claims(read_all([Path("a.yaml")]), STEPS)[0]
     monkeypatch.setattr(limits, "CLAIMS", 1)
     with pytest.raises(UserError, match="more claims than the limit"):
         read_all([Path("a.yaml"), Path("b.yaml")])
@@ -171,7 +169,6 @@ def test_a_faulty_claim_is_an_error(claim, message):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ("published: 3 apples", "not a printed number"),
         ("published: 0,94", "number in quotes"),
         ("published: 1, inputs: {promt: Hi}", "Did you mean 'prompt'?"),
         ("published: 124,439,808", "number in quotes"),
@@ -181,6 +178,26 @@ def test_mistakes_that_are_found_before_any_work(fields, message):
     Path("claims.yaml").write_text(f"claims: [{{model: m, number: dot.score, {fields}}}]")
     with pytest.raises(UserError, match=message):
         check_claims(read_claims(Path("claims.yaml")), STEPS)
+
+
+def test_a_value_that_is_no_number_is_pointed_out_before_any_work():
+    Path("claims.yaml").write_text("claims: [{model: m, number: dot.score, published: 3 apples}]")
+    assert "'3 apples'" in check_claims(read_claims(Path("claims.yaml")), STEPS)[0]
+
+
+@pytest.mark.parametrize(
+    ("own", "shipped", "failure"),
+    [
+        (["reproduced"], ["not run"], None),
+        (["reproduced"], ["differs"], "1 of the claims differs"),
+        (["reproduced", "not run"], ["reproduced"], "1 of your own claims could not be run"),
+        ([], ["not run"], "no claim was judged"),
+        ([], [], "no claim was judged"),
+    ],
+)
+def test_strict_passes_only_what_was_shown(own, shipped, failure):
+    claims = [{"own": verdicts is own, "verdict": verdict} for verdicts in (own, shipped) for verdict in verdicts]
+    assert strict_failures({"claims": claims}) == [f"`strict` is set, and {failure}."] * bool(failure)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

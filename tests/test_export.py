@@ -35,3 +35,27 @@ def test_any_token_and_any_name_compiles():
 def test_no_shortcode_is_left_for_quarto_to_run():
     variables = export_files({"Token": {"number": "token"}}, {"token": "{{< var Other >}}"})["_variables.yml"]
     assert yaml.safe_load(variables)["Token"].replace("\\", "") == "{{\u2060< var Other >\u2060}}"
+
+
+def exported(value, **export):
+    files = export_files({"X": {"number": "x", **export}}, {"x": value})
+    return files["numbers.tex"].decode().rpartition("{\\X}")[2][1:-2], yaml.safe_load(files["_variables.yml"])["X"]
+
+
+@pytest.mark.parametrize(
+    ("value", "style", "shown"),
+    [
+        (0.000004, ".1%", "0.00040%"),
+        (0.99996, ".1%", "99.996%"),
+        (-0.004, ".2f", "-0.004"),
+        (-0.0, ".2f", "0.00"),
+        (0, ".1%", "0.0%"),
+        (1.0, ".1%", "100.0%"),
+    ],
+)
+def test_only_zero_is_written_as_zero_and_only_one_as_100_percent(value, style, shown):
+    assert exported(value, format=style)[1] == shown
+
+
+def test_every_space_of_a_token_is_kept():
+    assert exported(" a b  c ") == (" a b \\ c ", "\xa0a b\xa0\xa0c\xa0")

@@ -2,6 +2,7 @@
 
 import re
 import string
+from decimal import Decimal
 from typing import Any
 
 import yaml
@@ -53,7 +54,7 @@ def export_files(exports: dict[str, Any], numbers: Numbers) -> dict[str, bytes]:
         return {}
     values = {name: _value(name, export, numbers) for name, export in exports.items()}
     lines = (
-        f"\\innerproductname{{{name}}}%\n\\newcommand{{\\{name}}}{{{_latex(one)}}}\n" for name, one in values.items()
+        f"\\innerproductname{{{name}}}%\n\\newcommand{{\\{name}}}{{{_latex(text)}}}\n" for name, text in values.items()
     )
     macros = PREAMBLE + "".join(lines)
     variables = {name: _markdown(value) for name, value in values.items()}
@@ -88,13 +89,24 @@ def _shown(value: Any, style: str) -> str:
     if value is None or isinstance(value, bool):
         # LaTeX's own mark for what is missing: an old value must never stand in for one that was not measured.
         return {None: "??", True: "yes", False: "no"}[value]
-    return _Number(format(value, style)) if isinstance(value, int | float) else visible(str(value))
+    return _Number(_formatted(value, style)) if isinstance(value, int | float) else visible(str(value))
+
+
+def _formatted(number: float, style: str) -> str:
+    """Never as zero or as 100% unless it is exactly that, so a format may get more places than it asks for."""
+    text = format(number or abs(number), style)
+    if number and not text.strip("-0.%"):
+        return f"{Decimal(f'{number:.1e}'):%}" if style.endswith("%") else f"{number:.2g}"
+    if style.endswith("%") and number < 1 and re.fullmatch(r"100\.?0*%", text):
+        return f"{number:.{-(100 - Decimal(repr(number)) * 100).adjusted()}%}"
+    return text
 
 
 def _latex(text: str) -> str:
     escaped = "".join(map(_latex_character, text))
     if isinstance(text, _Number):
         return re.sub("^-", r"\\ensuremath{-}", escaped)
+    escaped = re.sub("(?<= ) ", r"\\ ", escaped)  # or TeX would set a run of spaces as one
     return re.sub(r"(?<=[-`'!?])(?=[-`'])", "{}", escaped)  # or TeX would join them into a dash or a quotation mark
 
 
@@ -111,5 +123,6 @@ def _markdown(text: str) -> str:
     if isinstance(text, _Number):
         return str(text)
     escaped = re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text)
+    escaped = re.sub(r"\A +| +\Z|  +", lambda run: "\xa0" * len(run[0]), escaped)  # Markdown drops these spaces
     # It runs a shortcode even when that is escaped, and fails on half of one. An unseen word joiner breaks both ends.
     return re.sub(r"(?<=\{)(?=\\<)|(?<=>)(?=\\\})", "\u2060", escaped)

@@ -5,16 +5,13 @@ import functools
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.claims.export import export_files
-from innerproduct.claims.load import Claim, read_all
-from innerproduct.claims.notation import read_number
-from innerproduct.claims.printed import agrees, as_published, is_among
-from innerproduct.claims.validate import step_of
+from innerproduct.claims.load import Claim, read_all, step_of
+from innerproduct.claims.notation import Published, Unreadable, agrees, as_published, is_among, read_number
 from innerproduct.config.steps import Step
 from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, leaves, look_up, split_path
 from innerproduct.results.outcome import Outcome
@@ -25,10 +22,31 @@ from innerproduct.sources.source import MEASURED
 REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
 # Each item of these is measured by itself, so further items leave a claim about one of them true.
 ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
+NOT_UNDERSTOOD = "the comment, or the value before it, is not understood. `innerproduct check` says why"
+
+
+class Judgement(TypedDict):
+    """An item of `claims` in numbers.json, and a row of claims.csv. docs/outputs.md explains each key."""
+
+    id: str
+    model: str | None
+    published: Published
+    measured: Any
+    verdict: str
+    reason: str | None
+    source: str
+    own: bool
+    where: str | None
+    number: str
+    allowance: str | None
+    because: str | None
+    shown: str | None
+    step: str | None
+    kind: str
 
 
 def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], export: dict[str, Any]) -> Outcome:
-    claims = judge_each(read_all(files, numbers["models"]), numbers, steps)
+    claims = _judge_each(read_all(files, numbers["models"]), numbers, steps)
     verdicts = [claim["verdict"] for claim in claims]
     tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
     numbers |= {"tally": tally, "claims": claims}
@@ -37,24 +55,38 @@ def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], ex
     return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers)})
 
 
-def judge_each(claims: list[Claim], numbers: Numbers, steps: Mapping[str, Step]) -> list[dict[str, Any]]:
+def strict_failures(numbers: Numbers) -> list[str]:
+    """Why a run with `strict: true` fails. A claim of the user's that could not be run has not been shown to hold."""
+    claims: list[Judgement] = numbers["claims"]
+    differing = sum(claim["verdict"] == DIFFERS for claim in claims)
+    waiting = sum(claim["own"] and claim["verdict"] == NOT_RUN for claim in claims)
+    failures = {
+        f"{differing} of the claims {'differs' if differing == 1 else 'differ'}": differing,
+        f"{waiting} of your own claims could not be run": waiting,
+        "no claim was judged": not waiting and all(claim["verdict"] == NOT_RUN for claim in claims),
+    }
+    return [f"`strict` is set, and {failure}." for failure, applies in failures.items() if applies]
+
+
+def _judge_each(claims: list[Claim], numbers: Numbers, steps: Mapping[str, Step]) -> list[Judgement]:
     judged, mistakes = [], list[str]()
     for claim in claims:
         try:
             judged.append(judge(claim, numbers, steps))
         except UserError as error:
-            mistakes.append(str(error) + (_nearest(claim, numbers) if len(mistakes) < 5 else ""))
+            mistakes.append(str(error) + (nearest_names(claim, numbers) if len(mistakes) < 5 else ""))
     if mistakes:
         more = [f"{len(mistakes) - 5:,} more claims have mistakes."] if len(mistakes) > 5 else []
         raise UserError("\n".join(mistakes[:5] + more))
     return judged
 
 
-def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> dict[str, Any]:
-    model, measured, reason, step = claim.subject, None, None, step_of(claim, steps)
+def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> Judgement:
+    """A claim of the user's whose name leads nowhere is an error."""
+    model, measured, reason, step = claim.subject, None, None, claim.step(steps)
     try:
-        if step and steps[step].own and not claim.own:
-            raise NoResult(f"the step {step} here is the author's own")
+        if not claim.understood:
+            raise NoResult(NOT_UNDERSTOOD)
         model = _model_for(claim, numbers) if claim.subject else None
         _check_inputs(claim, numbers["inputs"], steps)
         measured = _measured(claim, numbers["models"][model] if model else numbers)
@@ -62,10 +94,12 @@ def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> dict[str
     except NoResult as why:
         verdict, reason = NOT_RUN, str(why)
     except UserError as error:
-        if claim.own:
+        if claim.own and not (claim.in_article and isinstance(error, Unreadable)):
             raise UserError(f"{claim.origin}: {error}") from None
         # The user cannot mend a shipped claim, so it must not cost them the report.
         verdict, reason = DIFFERS if isinstance(error, NoSuchItem) else NOT_RUN, str(error)
+        if not claim.own and step and steps[step].own:
+            verdict, reason = NOT_RUN, f"the step {step} here is the author's own, and does not give this number"
     return {
         "id": claim.id,
         "model": model,
@@ -87,11 +121,11 @@ def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> dict[str
 
 def _holds(claim: Claim, measured: Any) -> bool:
     if claim.among:
-        return is_among(claim.published, measured)
+        return is_among(str(claim.published), measured)
     if claim.bare and isinstance(measured, str):
         return claim.published == measured.strip()
-    if claim.bare and type(measured) in (int, float) and not any(map(str.isdigit, claim.published)):
-        raise UserError(f"the comment follows the word {claim.published!r}. Put it straight after the number's digits.")
+    if claim.bare and type(measured) in (int, float) and not re.search("[0-9]", str(claim.published)):
+        raise Unreadable(f"the comment follows the word {claim.published!r}. Put it straight after the number's digits")
     return agrees(claim.published, measured, read_number(claim.allowance) if claim.allowance else None)
 
 
@@ -101,13 +135,13 @@ def _kind(claim: Claim, step: Step | None) -> str:
     return "weights" if step.needs_weights else "arithmetic" if step.is_foundation else "architecture"
 
 
-def _nearest(claim: Claim, numbers: Numbers) -> str:
+def nearest_names(claim: Claim, numbers: Numbers) -> str:
     """The whole name that a wrong one was most likely meant to be."""
     results = numbers["models"].get(claim.model, {}) if claim.subject else numbers
     with suppress(UserError, NoResult):
         look_up(results, claim.number)
         return ""
-    first = split_path(claim.number)[0]["key"] or ""
+    first = re.split(r"[.\[]", claim.number)[0]
     names = [name for name, _ in leaves(results.get(first, {}), first) if not re.search(r"\[[1-9]", name)]
     nearest = difflib.get_close_matches(claim.number, names, 2)
     return f" Nearest: {' or '.join(nearest)}." if nearest else ""
@@ -178,7 +212,7 @@ def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
 def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> None:
     """Only the inputs that the claim's step reads can matter."""
     for path in filter(None, (claim.number, claim.plus)) if claim.inputs else []:
-        parts, step = split_path(path), step_of(replace(claim, number=path), steps)
+        parts, step = split_path(path), step_of(path, bool(claim.subject), steps)
         keys = {part["key"] for part in parts}
         on_prompt = parts[0]["key"] == "comparisons" and not keys & {"verdict", "faults", "effect"}
         read = steps[step].inputs if step else ["prompt"] * on_prompt

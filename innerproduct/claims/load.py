@@ -1,26 +1,37 @@
-"""Claims files. What stands at the top of a file holds for each claim that does not say otherwise."""
+"""Read claims from YAML files and from articles, and find the mistakes that show before anything is measured."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from innerproduct.base import limits
-from innerproduct.base.errors import UserError, check_format
+from innerproduct.base.errors import UserError, check_format, listing, suggest
 from innerproduct.base.paths import PUBLISHED_CLAIMS
-from innerproduct.claims import markdown
-from innerproduct.claims.notation import read_number
+from innerproduct.claims.markdown import Finder, Mark
+from innerproduct.claims.notation import Published, Unreadable, read_all_numbers, read_number
+from innerproduct.claims.passages import parse
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import read_dtype, read_repo
 from innerproduct.config.names import own_names
 from innerproduct.config.schema import load_schema
+from innerproduct.config.steps import Step, find_steps
 from innerproduct.results.numbers import split_path
 from innerproduct.sources.model_config import find_architecture
 
 FORMAT = 1
-ROOTS = {"models", "foundations", "comparisons", "identical_weights", "inputs", "provenance"}
+ROOTS = {"models", "foundations", "comparisons", "identical_weights", "inputs", "provenance", "series"}
+MARKDOWN = (".md", ".qmd", ".markdown", ".rmd", ".mdx")
+# Quarto's way, R Markdown's, and that of an article which is the report.
+INCLUDE = re.compile(
+    r"""\{\{<\s*include\s+["']?(?P<quarto>[^"'>\r\n]+?)["']?\s*>\}\}(?!\})"""
+    r"""|```+ *\{r[^}\r\n]*\bchild *= *["'](?P<knitr>[^"']+)["']"""
+    r"""|\{%-?\s*include\s+["'](?P<jinja>[^"']+)["']"""
+)
 
 
 @dataclass(frozen=True)
@@ -28,9 +39,11 @@ class Claim:
     id: str
     origin: str  # for messages
     number: str
-    published: Any
+    published: Published
     own: bool = True  # not one that the workflow ships
     bare: bool = False  # a word in running text, which cannot show a token's leading space
+    in_article: bool = False
+    understood: bool = True  # false for a comment that only looks like a claim
     source: str = ""
     where: str | None = None
     plus: str | None = None
@@ -48,10 +61,36 @@ class Claim:
     def subject(self) -> str | None:
         return self.model or self.repo or (self.architecture and Path(self.architecture).name) or self.revision
 
+    def step(self, steps: Mapping[str, Step]) -> str | None:
+        return step_of(self.number, bool(self.subject), steps) if self.understood else None
+
+
+def step_of(number: str, of_a_model: bool, steps: Mapping[str, Step]) -> str | None:
+    keys = [part["key"] for part in split_path(number)]
+    place = 0 if of_a_model else {"foundations": 1, "models": 2}.get(keys[0] or "")
+    return next((key for key in keys[place : place + 1] if key in steps), None) if place is not None else None
+
+
+def read_all(files: list[Path], models: Collection[str] = ()) -> list[Claim]:
+    claims: dict[str, Claim] = {}
+    for place, file in enumerate(files, start=1):
+        # Each chapter of a book can be an index.qmd.
+        twin = is_markdown(file) and file.name in [earlier.name for earlier in files[: place - 1]]
+        for claim in read_claims(file, models):
+            claim = replace(claim, id=f"{place}/{claim.id}") if twin else claim
+            if claims.setdefault(claim.id, claim) is not claim:
+                raise UserError(f"{claim.origin} has the same id as an earlier claim. Give each its own `id`.")
+        if sum(claim.own for claim in claims.values()) > limits.CLAIMS:
+            raise UserError(
+                f"with {file}, there are more claims than the limit of {limits.CLAIMS:,}. Split the config."
+            )
+    return list(claims.values())
+
 
 def read_claims(file: Path, models: Collection[str] = ()) -> list[Claim]:
-    if file.suffix.lower() in markdown.ENDINGS:
-        return [claim for claim, _ in read_article(file, article_text(file), models)]
+    """In a YAML file, what stands at the top holds for each claim that does not say otherwise."""
+    if is_markdown(file):
+        return claims_of(file, finder_for(models).find(article_text(file)).claims)
     own = not file.is_relative_to(PUBLISHED_CLAIMS)
     shared = typed_yaml.read(file, own_names().schema("claims") if own else load_schema("claims"))
     check_format(file, shared.pop("format", FORMAT), FORMAT)
@@ -79,38 +118,133 @@ def article_text(file: Path) -> str:
         raise UserError(f"{file} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def read_article(file: Path, text: str, models: Collection[str]) -> list[tuple[Claim, markdown.Marked]]:
-    found, on_line = [], Counter[int]()
-    for marked in markdown.find_marked(text, str(file), {*models, *ROOTS}):
-        origin = f"{file}:{marked.line}"
-        try:
-            split_path(marked.number)
-        except UserError as error:
-            raise UserError(f"{origin}: {error}") from None
-        on_line[marked.line] += 1
-        name = f"{file.name}:{marked.line}" + (f"#{on_line[marked.line]}" if on_line[marked.line] > 1 else "")
-        about: dict[str, Any] = {"source": file.name, "where": f"line {marked.line}", "model": marked.model}
-        found.append((Claim(name, origin, marked.number, marked.text, bare=not marked.value.quoted, **about), marked))
-    if not found:
-        example = "9.4%<!-- smollm2: rank.target.probability -->"
-        raise UserError(f"{file} holds no claim, so nothing was checked. Mark a value as in {example}.")
-    return found
+def is_markdown(file: Path) -> bool:
+    return file.suffix.lower() in MARKDOWN
 
 
-def read_all(files: list[Path], models: Collection[str] = ()) -> list[Claim]:
-    claims: dict[str, Claim] = {}
-    for place, file in enumerate(files, start=1):
-        # Each chapter of a book can be an index.qmd.
-        twin = file.suffix.lower() in markdown.ENDINGS and file.name in [one.name for one in files[: place - 1]]
-        for claim in read_claims(file, models):
-            claim = replace(claim, id=f"{place}/{claim.id}") if twin else claim
-            if claims.setdefault(claim.id, claim) is not claim:
-                raise UserError(f"{claim.origin} has the same id as an earlier claim. Give each its own `id`.")
-        if sum(claim.own for claim in claims.values()) > limits.CLAIMS:
-            raise UserError(
-                f"with {file}, there are more claims than the limit of {limits.CLAIMS:,}. Split the config."
-            )
-    return list(claims.values())
+def finder_for(models: Collection[str]) -> Finder:
+    return Finder(models, {*ROOTS, *find_steps()})
+
+
+def claims_of(file: Path, marks: list[Mark]) -> list[Claim]:
+    claims, on_line = [], Counter[int]()
+    for mark in marks:
+        on_line[mark.line] += 1
+        claim = Claim(
+            id=f"{file.name}:{mark.line}" + (f"#{on_line[mark.line]}" if on_line[mark.line] > 1 else ""),
+            origin=f"{file}:{mark.line}",
+            number=mark.number,
+            published=mark.value.published if mark.value else "?",
+            bare=not (mark.value and mark.value.exact),
+            in_article=True,
+            understood=mark.value is not None,
+            source=file.name,
+            where=f"line {mark.line}",
+            model=mark.model,
+        )
+        claims.append(claim)
+    return claims
+
+
+def with_includes(file: Path) -> list[Path]:
+    """The file, and every Markdown file that becomes a part of it when it is rendered."""
+    files = {file.resolve(): file}
+    waiting = [file] if is_markdown(file) else []
+    while waiting:
+        for included in _included(waiting.pop(0), file):
+            if is_markdown(included) and files.setdefault(included.resolve(), included) is included:
+                waiting.append(included)
+    return list(files.values())
+
+
+def _included(file: Path, document: Path) -> Iterator[Path]:
+    text = article_text(file)
+    includes = list(INCLUDE.finditer(text))
+    examples = parse(text).examples if includes else []
+    for found in includes:
+        if any(found.start() - 1 in example for example in examples):
+            continue
+        name, folders = found[found.lastgroup or ""], [document.parent, file.parent]
+        if name.startswith("/"):
+            folders = [folder for folder in document.absolute().parents if (folder / "_quarto.yml").exists()] or folders
+        elif found["jinja"]:
+            folders = [document.parent, Path("templates")]
+        if present := [folder / name.lstrip("/") for folder in folders if (folder / name.lstrip("/")).is_file()]:
+            yield present[0]
+        elif not found["jinja"]:  # which may name a shipped template
+            raise UserError(f"{file} includes {name}, which is not there, so its claims cannot be checked.")
+
+
+def claims_files(named: list[Path], models: Collection[str], may_be_empty: Collection[Path] = ()) -> list[Path]:
+    """The files that hold the claims of those that are named, each once."""
+    finder, files = finder_for(models), dict[Path, Path]()
+    for file in named:
+        parts = with_includes(file)
+        holding = [part for part in parts if not is_markdown(part) or finder.find(article_text(part)).claims]
+        if not holding and file not in may_be_empty:
+            raise no_claims(file)
+        files |= {part.resolve(): part for part in holding if part.resolve() not in files}
+    return list(files.values())
+
+
+def no_claims(file: Path) -> UserError:
+    example = "9.4%<!-- smollm2: rank.target.probability -->"
+    return UserError(f"{file} holds no claim, so nothing in it was checked. Mark a value as in {example}.")
+
+
+def without_prose(file: Path, models: Collection[str]) -> bytes:
+    """Of an article, only each value and its comment, on the same line. It is judged as the article is."""
+    if not is_markdown(file):
+        return file.read_bytes()
+    marks = finder_for(models).find(article_text(file)).claims
+    lines = [""] * max((mark.line for mark in marks), default=0)
+    for mark in marks:
+        if mark.value is None:
+            lines[mark.line - 1] += "?<!-- inputs.not_understood -->; "
+        else:
+            shown = json.dumps(mark.value.published) if mark.value.exact else mark.value.text
+            ticks = "`" * (shown.count("`") + 1)
+            name = f"{mark.model}: {mark.number}" if mark.model else mark.number
+            lines[mark.line - 1] += f"{ticks} {shown} {ticks}<!-- {' '.join(name.splitlines())} -->; "
+    return "".join(f"{line.rstrip()}\n" for line in lines).encode()
+
+
+def check_claim(claim: Claim, steps: Mapping[str, Step]) -> None:
+    if not claim.understood:
+        return
+    if claim.inputs:
+        inputs = {name for step in steps.values() for name in step.inputs}
+        for name in claim.inputs.keys() - inputs:
+            raise UserError(f"{claim.origin}: no step reads an input {name!r}. {suggest(name, inputs)}")
+    try:
+        first = split_path(claim.number)[0]["key"] or ""
+    except UserError as error:
+        raise UserError(f"{claim.origin}: {error}") from None
+    of_a_model = {"status", "source", *(name for name, step in steps.items() if not step.is_foundation)}
+    if first not in (known := of_a_model if claim.subject else ROOTS):
+        hint = f"{suggest(first, known)} `innerproduct names {first}` searches every name."
+        if first in steps:
+            alone = steps[first].is_foundation
+            hint = f"Write foundations.{first}, with no model." if alone else "Say which model it is about."
+        raise UserError(f"{claim.origin}: {claim.number} names no number: there is no {first!r}. {hint}")
+
+
+def check_claims(claims: list[Claim], steps: Mapping[str, Step]) -> list[str]:
+    """Returns what the user should know of how their values are read."""
+    commas, texts = dict[str, None](), list[str]()
+    for claim in claims:
+        check_claim(claim, steps)
+        with suppress(Unreadable):
+            numbers = [number for number in read_all_numbers(claim.published) if number.parts["group"] == ","]
+            commas |= dict.fromkeys(number.parts["number"] for number in numbers if number.other_reading)
+            continue
+        if re.match("[0-9]", str(claim.published)) and not claim.in_article:
+            texts.append(f"{claim.published!r} in {claim.origin}")
+    notes = {
+        "A comma before three digits is read as in English, where it parts the thousands: {}.": list(commas),
+        "These are not printed numbers, and can only be compared as text: {}.": texts,
+    }
+    return [note.format(listing(items, 3)) for note, items in notes.items() if items]
 
 
 def architecture_files(claims: list[Claim]) -> list[Path]:

@@ -1,120 +1,164 @@
 """Check the values in an article where they are written, and on request rewrite those that differ."""
 
+import os
 import shutil
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import replacing
-from innerproduct.base.terminal import say
-from innerproduct.claims.judge import DIFFERS, NOT_RUN, REPRODUCED, judge_each
-from innerproduct.claims.load import ROOTS, Claim, article_text, read_article
-from innerproduct.claims.markdown import Marked, passed_over, sentence_at
-from innerproduct.claims.validate import check_claims
-from innerproduct.config.settings import current_config, own_config
+from innerproduct.base.terminal import say, say_refusal
+from innerproduct.claims import load
+from innerproduct.claims.fix import Rewritten, rewrite, sentence
+from innerproduct.claims.judge import DIFFERS, NOT_RUN, REPRODUCED, Judgement, judge, nearest_names
+from innerproduct.claims.load import Claim
+from innerproduct.claims.markdown import Finder, Mark
+from innerproduct.claims.needs import COMPARISONS, needs_of_claims
+from innerproduct.config.settings import Settings, current_config, own_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.setup import Setup
-from innerproduct.results.numbers import Numbers, split_path, tally_sentence
+from innerproduct.results.numbers import Numbers, tally_sentence
 from innerproduct.text import visible
 
-# These are worked out from the results of many steps.
-DERIVED = {"identical_weights", "source", "moved", "numbers_moved", "numbers_compared"}
+REWRITTEN, MISTAKEN = "rewritten", "mistaken"
+
+
+@dataclass(frozen=True)
+class Checked:
+    file: Path
+    claims: list[Claim]
+    text: str = ""
+    marks: list[Mark] | None = None  # None for a YAML file
 
 
 def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
-    setup = Setup(current_config(configfile))
-    models = [entry.name for entry in setup.settings.models]
-    texts = {file: article_text(file) for file in files}
-    marked = {file: read_article(file, text, models) for file, text in texts.items()}
-    claims = [claim for pairs in marked.values() for claim, _ in pairs]
-    if not (setup.settings.files or own_config()) and any(claim.model not in (None, *models) for claim in claims):
-        say("Note: this folder has no config.yaml, so the default models are used. Name your folder with -d.")
-    for note in check_claims(claims, setup.steps):
+    settings = current_config(configfile)
+    _name_config(settings, files, must_be_sure=fix and not configfile and "INNERPRODUCT_CONFIG" not in os.environ)
+    setup, tally = Setup(settings), Counter[str]()
+    finder = load.finder_for([entry.name for entry in settings.models])
+    read = _read(files or settings.own_claims, finder, tally)
+    mistakes = {}
+    for claim in (claim for checked in read for claim in checked.claims):
+        try:
+            load.check_claim(claim, setup.steps)
+        except UserError as error:
+            mistakes[claim.origin, claim.id] = str(error)
+    sound = [claim for checked in read for claim in checked.claims if (claim.origin, claim.id) not in mistakes]
+    for note in load.check_claims(sound, setup.steps):
         say(f"Note: {note}")
-    for file, pairs in marked.items():
-        if lines := passed_over(texts[file], [one for _, one in pairs], {*models, *ROOTS}):
-            say(f"Not checked, as the comment is in code or mistyped: {file}, line {listing(map(str, lines), 12)}.")
-    numbers = _measure_for(claims, setup)
-    judged = {file: judge_each([claim for claim, _ in pairs], numbers, setup.steps) for file, pairs in marked.items()}
+    numbers = _measure_for(sound, setup) if sound else {}
 
-    tally, fixed = dict.fromkeys((REPRODUCED, DIFFERS, NOT_RUN), 0), 0
-    for file, pairs in marked.items():
-        text, mended = _mend(file, texts[file], pairs, judged[file], numbers, setup) if fix else (texts[file], {})
-        if mended:
-            _write(file, texts[file], text)
-        sentences = {place: sentence_at(text, one.place) for place, one in mended.items()}
-        for place, ((claim, _), outcome) in enumerate(zip(pairs, judged[file], strict=True)):
-            if place in mended:
-                show = repr if mended[place].value.quoted else str
-                change = f"{show(claim.published)} is now {show(mended[place].text)}"
-                print(visible(f"{claim.origin}: {change} ({_name(claim)})"))
-                if sentences[place] != sentences.get(place + 1):
-                    print(visible(f"    Reread: {sentences[place]}"))
-            elif outcome["verdict"] != REPRODUCED:
-                by_hand = ". Rewrite it by hand." if fix and outcome["verdict"] == DIFFERS else ""
-                print(visible(f"{claim.origin}: {_account(claim, outcome)} ({_name(claim)}){by_hand}"))
-            tally[outcome["verdict"]] += place not in mended
-        fixed += len(mended)
-    print(tally_sentence(tally) + (f", {fixed} rewritten" if fix else ""))
-    return int(bool(tally[DIFFERS] or tally[NOT_RUN]))
+    for checked in read:
+        judged: dict[int, Judgement] = {}
+        for index, claim in enumerate(checked.claims):
+            if mistake := mistakes.get((claim.origin, claim.id)):
+                _refuse(mistake, tally)
+                continue
+            try:
+                judged[index] = judge(claim, numbers, setup.steps)
+            except UserError as error:
+                _refuse(str(error) + (nearest_names(claim, numbers) if tally[MISTAKEN] < 5 else ""), tally)
+        _report(checked, judged, _fix(checked, judged, finder) if fix else Rewritten("", {}, {}), tally)
+    ending = f", {tally[REWRITTEN]} rewritten" * fix + f", {tally[MISTAKEN]} with a mistake" * bool(tally[MISTAKEN])
+    print(tally_sentence(tally) + ending)
+    return 2 if tally[MISTAKEN] else int(bool(tally[DIFFERS] or tally[NOT_RUN]))
+
+
+def _name_config(settings: Settings, articles: list[Path], must_be_sure: bool) -> None:
+    """The same name means another number under another config, and --fix would write that one."""
+    here = own_config()
+    used = settings.files or here
+    others = [file for file in here if file.resolve() not in [config.resolve() for config in used]]
+    if not used:
+        folders = (folder for article in articles for folder in article.resolve().parents if folder.is_dir())
+        within = [folder for folder in folders if folder not in Path.cwd().parents and os.access(folder, os.R_OK)]
+        others = [file for folder in within for file in own_config(folder)]
+    named = ", ".join(map(str, used)) or "the built-in one, as this folder has no config.yaml"
+    print(visible(f"Config: {named}" + (f" (not {others[0]})" if others else "")), flush=True)
+    if others and must_be_sure:
+        origin = f"the last run here used {named}" if used else "this folder has no config.yaml"
+        raise UserError(f"{origin}, and there is also {others[0]}. Say which the article is about with --configfile.")
+
+
+def _read(files: list[Path], finder: Finder, tally: Counter[str]) -> list[Checked]:
+    if not files:
+        raise UserError("the config lists no `claims`, and no article. Name the file to check.")
+    read: dict[Path, Checked] = {}
+    for named in files:
+        parts = load.with_includes(named)
+        for file in (file for file in parts if file.resolve() not in read):
+            read[file.resolve()] = _read_file(file, finder)
+        if not any(read[file.resolve()].claims for file in parts):
+            _refuse(str(load.no_claims(named)), tally)
+    return list(read.values())
+
+
+def _read_file(file: Path, finder: Finder) -> Checked:
+    if file.suffix.lower() in (".yaml", ".yml"):
+        return Checked(file, load.read_claims(file))
+    text = load.article_text(file)
+    marks = finder.find(text)
+    if marks.examples:
+        say(f"Note: code shows an example of a claim in {file}, line {listing(map(str, marks.examples), 12)}.")
+    return Checked(file, load.claims_of(file, marks.claims), text, marks.claims)
+
+
+def _refuse(message: str, tally: Counter[str]) -> None:
+    tally[MISTAKEN] += 1
+    say_refusal(message)
 
 
 def _measure_for(claims: list[Claim], setup: Setup) -> Numbers:
-    """A claim that leads into what is not yet measured names the entry that it needs."""
-    plan = setup.plan(writes=True)
-    entries = plan.contents.entries()
-    if any(part["key"] in DERIVED for claim in claims for part in split_path(claim.number)):
-        measure(entries, setup.settings.files)
-    while True:
-        numbers = numbers_so_far(plan)
-        reasons = " ".join(outcome["reason"] or "" for outcome in judge_each(claims, numbers, setup.steps))
-        if not (needed := [entry for entry in entries if entry in reasons and not Path(entry).exists()]):
-            return numbers
-        measure(needed, setup.settings.files)
+    plan, needed = setup.plan(writes=True), needs_of_claims(claims).includes
+    contents = plan.contents
+    entries = [entry for name, steps in contents.results.items() for step, entry in steps.items() if needed(step, name)]
+    entries += [entry for step, entry in contents.foundations.items() if needed(step, None)]
+    entries += [entry for _, _, entry in contents.comparisons if entry and needed(COMPARISONS, None)]
+    measure(list(dict.fromkeys(entries)), setup.settings.files)
+    return numbers_so_far(plan)
 
 
-def _mend(
-    file: Path, text: str, pairs: list[tuple[Claim, Marked]], judged: list[Any], numbers: Numbers, setup: Setup
-) -> tuple[str, dict[int, Marked]]:
-    """The new text, and each rewritten value by its place. One that would not read back as reproduced is left."""
-    wrong = {place: outcome["measured"] for place, outcome in enumerate(judged) if outcome["verdict"] == DIFFERS}
-    values = {place: edits for place, one in wrong.items() if (edits := pairs[place][1].edits(one))}
-    while values:
-        pieces, done = [], 0
-        for start, end, new in sorted({edit for edits in values.values() for edit in edits}):
-            pieces += [text[done:start], new]
-            done = end
-        new_text = "".join(pieces) + text[done:]
-        try:
-            again = read_article(file, new_text, numbers["models"])
-            outcomes = judge_each([claim for claim, _ in again], numbers, setup.steps)
-        except UserError:
-            again = []
-        if len(again) == len(pairs) and all(outcomes[place]["verdict"] == REPRODUCED for place in values):
-            return new_text, {place: again[place][1] for place in values}
-        unsound = [place for place in values if len(again) == len(pairs) and outcomes[place]["verdict"] != REPRODUCED]
-        for place in unsound or [place for place in values if isinstance(wrong[place], str)] or list(values):
-            del values[place]
-    return text, {}
+def _fix(checked: Checked, judged: dict[int, Judgement], finder: Finder) -> Rewritten:
+    file = checked.file
+    right = {index: judgement["measured"] for index, judgement in judged.items() if judgement["verdict"] == DIFFERS}
+    if checked.marks is None or not load.is_markdown(file):
+        return Rewritten(checked.text, {}, dict.fromkeys(right, "only Markdown is rewritten"))
+    if not os.access(file, os.W_OK):
+        return Rewritten(checked.text, {}, dict.fromkeys(right, "the file is read-only"))
+    rewritten = rewrite(checked.text, checked.marks, right, finder)
+    if rewritten.marks:
+        if load.article_text(file) != checked.text:
+            raise UserError(f"{file} changed while it was being checked, so it is left as it is. Check it again.")
+        with replacing(file.resolve()) as temporary:
+            temporary.write_bytes(rewritten.text.encode())
+            shutil.copymode(file, temporary)
+    return rewritten
 
 
-def _write(file: Path, before: str, text: str) -> None:
-    if article_text(file) != before:
-        raise UserError(f"{file} changed while it was being checked, so it is left as it is. Check it again.")
-    with replacing(file.resolve()) as temporary:
-        temporary.write_bytes(text.encode())
-        shutil.copymode(file, temporary)
+def _report(checked: Checked, judged: dict[int, Judgement], rewritten: Rewritten, tally: Counter[str]) -> None:
+    values = {index: mark.value for index, mark in rewritten.marks.items() if mark.value}
+    for index, judgement in judged.items():
+        claim = checked.claims[index]
+        name = f"{claim.model}: {claim.number}" if claim.model else claim.number
+        tally[REWRITTEN if index in values else judgement["verdict"]] += 1
+        if index in values:
+            show = repr if values[index].exact else str
+            print(visible(f"{claim.origin}: {show(claim.published)} is now {show(values[index].published)} ({name})"))
+            if index + 1 not in values or sentence(values[index + 1]) != sentence(values[index]):
+                print(visible(f"    Reread: {sentence(values[index])}"))
+        elif checked.marks and not claim.understood:
+            print(visible(f"{claim.origin}: not checked, because {checked.marks[index].doubt}."))
+        elif judgement["verdict"] != REPRODUCED:
+            by_hand = f". Rewrite it by hand, because {rewritten.left[index]}." if index in rewritten.left else ""
+            print(visible(f"{claim.origin}: {_account(judgement)} ({name}){by_hand}"))
 
 
-def _name(claim: Claim) -> str:
-    return f"{claim.model}: {claim.number}" if claim.model else claim.number
-
-
-def _account(claim: Claim, outcome: dict[str, Any]) -> str:
-    measured = outcome["measured"]
-    if outcome["verdict"] == NOT_RUN:
-        return f"printed {claim.published}, not run, because {outcome['reason']}"
+def _account(judgement: Judgement) -> str:
+    published, measured = judgement["published"], judgement["measured"]
+    if judgement["verdict"] == NOT_RUN:
+        return f"printed {published}, not run, because {judgement['reason']}"
     if isinstance(measured, str):
-        return f"printed {claim.published!r}, measured {measured!r}"
+        return f"printed {published!r}, measured {measured!r}"
     shown = {"True": "yes", "False": "no", "None": "no finite value"}.get(repr(measured), measured)
-    return f"printed {claim.published}, measured {outcome['shown'] or shown}"
+    return f"printed {published}, measured {judgement['shown'] or shown}"
