@@ -37,6 +37,7 @@ BEFORE_A_BOUND = re.compile(
     r"(?:\A|[^\w\s]|(?i:\b(?:is|are|was|were|be|has|have|had|holds?|gets?|with|by|of|at|to|in|well|just|and|but)))\s*\Z"
 )
 GOES_ON = re.compile(r"[.,:]?[0-9]|\s*[/⁄]\s*(?>[0-9.]+)(?!\x01)|[\^⁰¹²³⁴-⁹⁻½¼¾]|\s*[×x·*]\s*10[\^⁰¹²³⁴-⁹⁻]")
+AFTER_A_NUMBER = re.compile(r"[0-9][^\s\x01]*(?:\s[^\s\x01]+)?\s?\Z")
 WRAPPED = re.compile(r"(?m:^)\w.*[\w,]\r?\n(?:> ?|- )\Z")  # in the middle of a sentence
 UNIT_AFTER = re.compile(rf"[\s)\]\"”\x01-]*(?:{SCALE}|[kmKMGTB]\b(?!['’]))")
 
@@ -68,7 +69,7 @@ def value_before(before: list[Glyph], after: list[Glyph], source: str) -> Value:
         raise NotUnderstood("no value stands straight before the comment")
     if source.startswith("}}", before[-1].end) or source.startswith(" }}", before[-1].end):
         raise NotUnderstood("the value is filled in by a template")
-    value = _typed(before, after, source) or _number(before, after) or _word(before, after)
+    value = _typed(before, after, source) or _number(before, after, source) or _word(before, after)
     start = value.glyphs[0].start if value.glyphs else 0
     if not value.before and WRAPPED.search(source, max(start - REACH, 0), start):
         raise NotUnderstood("its line begins with a sign, which some programs read as a list or a quotation")
@@ -109,7 +110,7 @@ def _is_list(brackets: str) -> bool:
     return not LAST_NUMBER.search(brackets[:-1])
 
 
-def _number(before: list[Glyph], after: list[Glyph]) -> Value | None:
+def _number(before: list[Glyph], after: list[Glyph], source: str) -> Value | None:
     text, code = _text(before), before[-1].code
     found = LAST_NUMBER.search(text, len(text) - len(code) if code else 0, len(text.rstrip(")] ")))
     if found is None:
@@ -122,19 +123,21 @@ def _number(before: list[Glyph], after: list[Glyph]) -> Value | None:
     following = [glyph for glyph in before + after if glyph.start >= glyphs[-1].end]
     value = Value(_text(glyphs), glyphs, text[: found.start()], _text(following))
     if not code:  # backticks say where the value begins
-        _check_start(value)
+        _check_start(value, source)
     if GOES_ON.match(value.after.lstrip(COMMENT)) and not read_number(value.text).parts["unit"]:
         raise NotUnderstood("the number goes on after the comment")
     return value
 
 
-def _check_start(value: Value) -> None:
+def _check_start(value: Value, source: str) -> None:
     number, alone = read_number(value.text), "If it stands alone, put it in backticks"
     if SIGN_APART.search(value.before) and not number.qualifier:
         raise NotUnderstood(f"the dash before it may be its sign. {alone}")
     if found := OPERATOR_BEFORE.search(value.before):
         raise NotUnderstood(f"it follows {_seen(found[0])!r}, and so is part of a larger expression. {alone}")
-    if value.before.endswith("[") and value.after.startswith("]") and re.fullmatch("[0-9,]+", value.text):
+    in_brackets = value.before.endswith("[") and value.after.startswith("]")
+    is_link_after_number = source[value.glyphs[0].start - 1] == "[" and AFTER_A_NUMBER.search(value.before)
+    if (in_brackets or is_link_after_number) and re.fullmatch("[0-9,]+", value.text):
         raise NotUnderstood(f"[{value.text}] may be a citation. {alone}")
     if number.qualifier in BOUNDS and NEGATED.search(value.before):
         raise NotUnderstood(f'{value.text!r} is negated. Write "at most" or "at least"')
