@@ -26,11 +26,11 @@ inputs:
 report:
   title: The linear algebra inside a language model
   # author: Your name
-  # chapters: [vectors, dot-product, scores, split, matrices, sides, cost, dimensions, compare, more, review]
+  # chapters: [vectors, dot-product, scores, matrices, sides, block, split, cost, dimensions, compare, more, review]
 
 # Keep the numbers in your own text true.
 # claims: [my-claims.yaml]
-# strict: true # exit non-zero when a claim differs
+# strict: true # exit non-zero when a claim differs, or one of yours cannot be run
 # published_claims: false # leave out the two lessons' claims
 # export: # to results/numbers.tex and results/_variables.yml
 #   ParisChance: {model: smollm2, number: rank.target.probability, format: .1%}
