@@ -4,24 +4,21 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --c
 # pip would compile on one core, and the libraries' own tests too. A few of their files need a newer Python.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib innerproduct || true
 
-.PHONY: report test long quick bench
+.PHONY: report test quick bench
 
 report: .venv/installed
 	$(BIN)/snakemake --cores 4
 
-test: .venv/installed-dev
+test: .venv/installed-programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-long: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m long
-
-quick: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole and not long"
+quick: .venv/installed-programs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole"
 
 bench: .venv/installed-dev
 	for part in "" .split .checkpoints .compare ".faults --all"; do $(BIN)/python -m benchmarks$$part || exit; done
@@ -36,4 +33,8 @@ bench: .venv/installed-dev
 .venv/installed-dev: .venv/installed
 	$(PIP) --editable ".[dev]"
 	$(COMPILE)
+	touch $@
+
+.venv/installed-programs: .venv/installed-dev scripts/install_test_programs.sh
+	scripts/install_test_programs.sh .venv
 	touch $@

@@ -6,11 +6,14 @@ from hypothesis import settings
 
 from tests.support import tiny
 from tests.support.hub import MockHub
-from tests.support.project import Project
+from tests.support.project import BIN, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["PATH"] = (
+    f"{BIN}{os.pathsep}{os.environ['PATH']}"  # where `make test` puts the programs that a machine lacks
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -22,8 +25,8 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("INNERPRODUCT_NO_SKIPS"):
-        report.outcome, report.longrepr = "failed", f"No test may skip here: {report.longrepr}"
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"No test may skip: {report.longrepr}"
     return report
 
 

@@ -21,7 +21,7 @@ CUT = """[...document.querySelectorAll('.scroll, .picture, .scroll table')]
 
 def _installed(*names):
     program = next(filter(None, map(shutil.which, names)), None)
-    assert program, f"these tests need {names[0]} on the PATH"
+    assert program, f"these tests need {names[0]} on the PATH. `make test` installs it."
     return program
 
 
@@ -37,7 +37,9 @@ def firefox(folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     program = _installed("firefox-esr", "firefox")
-    browser = Marionette(port=port, bin=program, headless=True, workspace=str(folder), gecko_log=str(folder / "log"))
+    # Told which application it is, the driver does not look for that beside the program, which may be a launcher.
+    files = {"workspace": str(folder), "gecko_log": str(folder / "log")}
+    browser = Marionette(port=port, bin=program, app="fxdesktop", headless=True, **files)
     try:
         browser.start_session()
         yield browser
