@@ -14,10 +14,10 @@ from benchmarks.timing import cost_of, heading, row, target
 from innerproduct.base.files import to_json
 from innerproduct.config.settings import load_config
 from innerproduct.config.steps import find_steps
-from innerproduct.pipeline.images import draw
 from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe.loading import load
 from innerproduct.probe.model import Model
+from innerproduct.report.figures import draw
 
 NEW = ("attention", "cases", "lens", "split", "whole_word")
 NAMES = ["John", "Mary", "Tom", "James", "Dan", "Sid", "Martin", "Amy", "Paul", "Anna", "Kate"]

@@ -2,10 +2,12 @@
 
 import shutil
 
+from tests.support.project import REPO
+
 SUBMIT = """#!/bin/sh
 # Workers get a hub that is not there.
-echo "$1 $2 $3" >> submitted
-HF_HUB_OFFLINE=1 sh "$4" >> worker.log 2>&1 &
+echo "$1 $2 $3 $4" >> submitted
+HF_HUB_OFFLINE=1 sh "$5" >> worker.log 2>&1 &
 """
 COUNTING = """
 import os, time
@@ -14,38 +16,42 @@ from innerproduct.step import Result
 
 def measure(model):
     with open("processes", "a") as processes:
-        processes.write(f"{os.getpid()} {id(model)}\\n")
+        processes.write(f"{os.getppid()}\\n")
     for _ in range(2000):
         if len(set(Path("processes").read_text().splitlines())) > 1:
             return Result({"side_by_side": True})
         time.sleep(0.05)
 """
-EXECUTOR = ("--executor", "cluster-generic", "--jobs", "3", "--seconds-between-status-checks", "1")
-SUBMITTING = ("--cluster-generic-submit-cmd", "sh submit {threads} {resources.mem_mb} {resources.gpu}")
+PROFILE = ("--profile", REPO / "profiles" / "slurm")
+EXECUTOR = (*PROFILE, "--executor", "cluster-generic", "--jobs", "3", "--seconds-between-status-checks", "1")
+SUBMITTING = (
+    "--cluster-generic-submit-cmd",
+    "sh submit {threads} {resources.mem_mb} {resources.gpu} {resources.runtime}",
+)
 
 
 def submitted(project):
     return [list(map(int, line.split())) for line in (project.folder / "submitted").read_text().splitlines()]
 
 
-def test_a_cluster_runs_models_side_by_side_loads_each_once_and_gives_the_same_bytes(brief, hub, llama, tmp_path):
+def test_a_cluster_runs_models_side_by_side_and_gives_the_same_bytes(brief, hub, llama, tmp_path):
     brief.environment |= hub.environment(tmp_path / "hub")
     hub.commit("lab/model", llama, "main")
-    for name in ("early", "zlate"):
-        brief.write(f"steps/{name}.py", COUNTING)
+    brief.write("steps/counting.py", COUNTING)
     models = [{"name": "hub", "repo": "lab/model"}, {"name": "tiny", "path": str(llama)}]
     brief.configure(models=models, compare=[["hub", "tiny"]])
     local = brief.copy_to(tmp_path / "local")
     for step in ("work", "loop"):
         shutil.rmtree(brief.results / ".cache" / step)
     brief.write("submit", SUBMIT)
-    assert "fetch hub" in brief.run(*EXECUTOR, *SUBMITTING).jobs
+    assert "] fetch hub" in brief.run(*EXECUTOR, *SUBMITTING).stderr
 
     jobs = submitted(brief)
     assert len(jobs) == 3  # two models, one comparison
-    assert all(threads == 1 and memory >= 1000 and gpus == 0 for threads, memory, gpus in jobs)
+    assert all(threads == 1 and memory >= 1000 and gpus == 0 for threads, memory, gpus, _ in jobs)
+    assert 240 in [minutes for *_, minutes in jobs]
     processes = (brief.folder / "processes").read_text().splitlines()
-    assert len(processes) == 4 and len(set(processes)) == 2
+    assert len(set(processes)) == 2
     local.run()
     assert brief.outputs() == local.outputs()
 

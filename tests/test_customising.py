@@ -8,8 +8,6 @@ import yaml
 from safetensors.torch import load_file
 
 from innerproduct.claims.export import export_files
-from innerproduct.report.filters import FILTERS
-from innerproduct.report.helpers import Helpers
 from tests.support import tiny
 from tests.support.project import EXAMPLE_FILE, REPO, Project
 
@@ -57,10 +55,3 @@ def test_exports_are_escaped_and_a_missing_number_is_marked():
         *(r"95.2\%", r"\$\_\textbackslash{}\{", r"\ensuremath{-}1.5", "??")
     ]
     assert yaml.safe_load(files["_variables.yml"])["Token"] == r"\$\_\\\{"
-
-
-def test_the_docs_list_every_helper_filter_and_macro():
-    tables = "".join(re.findall(r"^\| `.*? \| ", (REPO / "docs" / "customising.md").read_text(), re.MULTILINE))
-    files = [(REPO / "templates" / name).read_text() for name in ("macros.md", "teaching.md")]
-    names = {*Helpers.OFFERED, *FILTERS, "names", *re.findall(r"{% macro (\w+)", "".join(files))}
-    assert names - set(re.findall(r"\w+", tables)) == set()

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,10 @@ import yaml
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import files_under
 from innerproduct.base.hashes import MEMO, Hashes, check_unchanged
-from innerproduct.base.paths import PUBLISHED_CLAIMS
+from innerproduct.base.paths import PACKAGE, PUBLISHED_CLAIMS, ROOT
 from innerproduct.cli.prune import prune
 from innerproduct.config.settings import load_config
-from innerproduct.pipeline import cache, guard
+from innerproduct.pipeline import cache
 from innerproduct.pipeline.setup import Setup
 from innerproduct.results.outcome import Outcome
 
@@ -62,6 +63,31 @@ def test_a_file_that_an_input_names(value):
     write("steps/own.py", MEASURE)
     write("data/a.csv")
     assert "own" in due_after_editing("data/a.csv", inputs={"table": value})
+
+
+@pytest.mark.parametrize(
+    ("statement", "follows"),
+    [("import innerproduct", True), ("from innerproduct import compare", True), ("import innerproduct.step", False)],
+)
+def test_a_step_that_uses_the_packages_top_follows_all_of_the_package(statement, follows):
+    write("steps/own.py", statement + MEASURE)
+    [job] = [job for job in plan().jobs.values() if job.rule == "own"]
+    assert (str(PACKAGE / "diff" / "api.py") in job.stamps) == follows
+
+
+def test_the_users_code_runs_alone_and_last():
+    write("steps/exact.py", (ROOT / "steps" / "exact.py").read_text() + "# mine")
+    write("steps/early.py", "def measure(architecture): ...")
+    jobs = [job for job in plan().jobs.values() if job.rule != "plot"]
+    assert {job.rule for job in jobs if job.own_code} == {"exact", "early"}
+    assert [job.rule for job in jobs if job.models][-1] == "early"
+
+
+def test_the_key_holds_the_threads_that_are_used(llama):
+    models = [{"name": "m", "path": str(llama)}]
+    most, more = (plan(models=models, threads=threads) for threads in (1000, 1024))
+    assert most.machine.threads == len(os.sched_getaffinity(0)) and most.numbers == more.numbers
+    assert Setup(load_config()).plan(writes=False, local=False).machine.threads == 1024
 
 
 def test_a_linked_folder_is_followed_and_a_loop_is_not():
@@ -113,7 +139,7 @@ def test_a_damaged_entry_is_never_read_and_is_made_again(damage):
 
 
 def test_prune_keeps_the_results_of_an_optional_model_that_is_absent(llama, monkeypatch):
-    monkeypatch.setattr(guard, "claim_folder", lambda: None)
+    monkeypatch.setattr(sys.modules[prune.__module__], "claim_folder", lambda: None)
     folder = shutil.copytree(llama, Path("on a drive"))
     jobs = plan(models=[{"name": "m", "path": str(folder), "optional": True}]).jobs.values()
     for job in jobs:

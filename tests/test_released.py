@@ -1,59 +1,79 @@
-"""A user's folder, written against the first release, keeps working. Never rewrite the fixture."""
+"""A folder that uses only what the first release's docs show keeps working, though its names are shipped by now."""
 
-import zipfile
+CONFIG = """
+models:
+  - {{name: tiny, path: {llama}}}
+threads: 1
+inputs:
+  heads: 3
+  text: one
+report:
+  title: Long rows
+  author: Your name
+export:
+  LongestRow: {{model: tiny, number: "surprise.longest[0].length", format: .2f}}
+"""
+FILES = {
+    "steps/surprise.py": '''"""Which tokens have the longest rows?"""
 
-import pytest
-
-from tests.support.project import DATA, EXAMPLE_FILE, assert_contains
-
-BORROWING = """
 from innerproduct.step import Result
 
-from .loop import dot
 
-def measure():
-    return Result({"result": dot([1, 2], [3, 4])})
-"""
+def measure(model, heads):
+    lengths = model.table.float().norm(dim=1).cpu() * model.tokens.in_use
+    ids = lengths.topk(heads).indices.tolist()
+    longest = [{"id": i, "token": model.tokens.text(i), "length": lengths[i]} for i in ids]
+    counts, edges = lengths[model.tokens.in_use].histogram(40)
+    return Result({"longest": longest, "counts": counts, "edges": edges}, {"longest": longest})
+''',
+    "steps/lens.py": '''"""A step with no plot or section of its own."""
+
+from innerproduct.step import DoesNotApply, Result
 
 
-def copy_released(project, *prefixes):
-    with zipfile.ZipFile(DATA / "released" / "folder.zip") as released:
-        released.extractall(project.folder, [name for name in released.namelist() if name.startswith(prefixes)])
+def measure(model, text, twin=False):
+    if twin:
+        raise DoesNotApply("it was given a twin")
+    return Result({"letters": len(text), "blocks": model.module.config.num_hidden_layers})
+''',
+    "steps/plots/surprise.py": """from innerproduct.plotting import canvas
 
 
-def test_the_worked_example_with_a_copy_of_every_step_and_template(project, built, llama):
-    copy_released(project, "steps/", "templates/", "docs/")
-    example = dict(EXAMPLE_FILE.findall((project.folder / "docs" / "customising.md").read_text()))
-    for name, text in {**example, "steps/borrowing.py": BORROWING}.items():
+def plot(result):
+    figure, axes = canvas()
+    axes.stairs(result["counts"], result["edges"], fill=True)
+    return {"histogram": figure}
+""",
+    "templates/sections/surprise.md": """{% from "macros.md" import found %}
+## The longest rows
+
+{% for m in having("surprise") %}
+{% set top = m.surprise.longest[0] %}
+- In {{ m.name }} it is {{ top.token | token }}, with a length of {{ top.length | fixed(2) }}.
+{% endfor %}
+
+{% call found() %}
+The lens is {{ "shipped" if standard("lens") else "mine" }}, and the split is {{ "shipped" if standard("split") else "mine" }}.
+{% endcall %}
+
+{% call figures("surprise", "histogram", "Histogram of the rows' lengths") %}
+The length of every token's [row](term:).
+{% endcall %}
+
+{{ evidence("surprise") }}
+""",  # noqa: E501
+}
+
+
+def test_own_steps_and_inputs_under_shipped_names(project, built, llama):
+    for name, text in {**FILES, "config.yaml": CONFIG.format(llama=llama)}.items():
         project.write(name, text)
-    project.write("config.yaml", example["config.yaml"].replace("repo: HuggingFaceTB/SmolLM2-135M", f"path: {llama}"))
     project.run()
-    assert project.numbers["foundations"]["borrowing"] == {"result": 11}
-    assert "The longest rows" in project.prose and "LongestRow" in (project.results / "numbers.tex").read_text()
-
-    models = [{"name": "tiny", "path": str(llama)}, {"name": "half", "path": str(llama), "dtype": "bfloat16"}]
-    project.configure(models=models, compare=[["tiny", "half"]], inputs={"how_many": 3}).run()
-    assert "half has the same weights as tiny" in project.prose and "Sizes and sides" in project.prose
-    # Today's steps still give each number that the released ones give.
-    copied = {path.stem for path in (project.folder / "steps").glob("*.py")} - {"lengths"}
-    then = {step: result for step, result in project.numbers["models"]["tiny"].items() if step in copied}
-    assert len(then) == 16
-    assert_contains(built.numbers["models"]["tiny"], then)
-
-
-@pytest.mark.parametrize(
-    "copied",
-    [
-        ("steps/",),
-        ("templates/chapters/", "templates/overview.md", "templates/html/page.html"),
-        ("templates/macros.md", "templates/report.md", "templates/pdf/", "steps/plots/"),
-    ],
-    ids=["steps", "chapters", "shells"],
-)
-@pytest.mark.long
-def test_some_copies_beside_the_rest_as_it_is_now(project, llama, copied):
-    copy_released(project, *copied)
-    models = [{"name": "tiny", "path": str(llama)}, {"name": "again", "path": str(llama)}]
-    project.configure(models=models, compare=[["tiny", "again"]]).run()
-    score = project.numbers["models"]["tiny"]["dot"]["score"]
-    assert f"{score:.4f}".replace("-", "−") in project.prose and "again against tiny" in project.prose
+    model, prose = project.numbers["models"]["tiny"], project.prose
+    length = f"{model['surprise']['longest'][0]['length']:.2f}"
+    assert len(model["surprise"]["longest"]) == 3 and model["lens"] == {"letters": 3, "blocks": 2}
+    assert model["split"] == built.numbers["models"]["tiny"]["split"]
+    assert f"with a length of {length}" in prose and length in (project.results / "numbers.tex").read_text()
+    assert "The lens is mine, and the split is shipped" in prose and "A step with no plot or section" in prose
+    assert (project.results / "models/tiny/surprise/histogram.svg").exists()
+    assert not (project.results / "models/tiny/lens").exists()

@@ -8,8 +8,10 @@ import time
 import psutil
 import pytest
 
+from innerproduct.base.errors import UserError
 from innerproduct.pipeline.jobs import Job
 from innerproduct.pipeline.scheduler import Admission
+from innerproduct.pipeline.snakemake_compat import check_names
 from tests.support import tiny
 from tests.support.project import Project
 
@@ -104,6 +106,17 @@ def test_models_run_side_by_side_with_the_same_bytes_and_a_death_costs_one_job(b
     assert len(list(alone.folder.glob("met-*"))) == 1 and alone.outputs() == brief.outputs()
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["workflow.Workflow.get_rule", "scheduling.job_scheduler.JobScheduler.job_selector", "dag.DAG"],
+)
+def test_a_private_name_that_snakemake_has_dropped_is_refused_at_the_start(monkeypatch, name):
+    check_names()
+    monkeypatch.delattr(f"snakemake.{name}")
+    with pytest.raises(UserError, match=f"has no snakemake.{name}"):
+        check_names()
+
+
 def test_retries_and_a_report_after_the_run(brief):
     brief.write("steps/flaky.py", HEAD + FLAKY)
     outcome = brief.run("--retries", "2", "--report", "workflow.html", "--report-after-run")
@@ -135,7 +148,9 @@ def test_looking_runs_nothing_and_changes_nothing(project, llama):
     assert {path: path.read_bytes() for path in project.results.rglob("*") if path.is_file()} == before
 
 
-@pytest.mark.parametrize(("sent", "send"), [(signal.SIGINT, os.killpg), (signal.SIGKILL, os.kill)])
+@pytest.mark.parametrize(
+    ("sent", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill), (signal.SIGKILL, os.kill)]
+)
 def test_a_stopped_run_does_not_wait_for_its_step_and_leaves_no_process(brief, sent, send):
     brief.write("steps/sleeping.py", HEAD + SLEEPING)
     with brief.start() as process:

@@ -31,6 +31,7 @@ properties:
         base: {type: string, minLength: 1, maxLength: 300}
         architecture: *path
         dtype: {type: string}
+        steps: {type: array, maxItems: 1000, items: {type: string}}
         weights: {type: boolean}
         optional: {type: boolean}
         trust_remote_code: {type: boolean}

@@ -54,10 +54,18 @@ def build_parser() -> argparse.ArgumentParser:
         for name, (summary, examples) in COMMANDS.items()
     }
     commands["init"].add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")
+    commands["init"].add_argument(
+        "--article",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="start an article of your own, in place of the lesson",
+    )
     commands["run"].add_argument("options", nargs="*", help="for Snakemake; without --cores, 4 are used")
     compare.add_arguments(commands["compare"])
     commands["update"].add_argument("models", nargs="*", help="default: all")
-    commands["check"].add_argument("files", nargs="+", type=Path, metavar="FILE")
+    commands["check"].add_argument(
+        "files", nargs="*", type=Path, metavar="FILE", help="default: the config's `claims` and `report.article`"
+    )
     commands["check"].add_argument("--fix", action="store_true", help="rewrite the values that differ")
     commands["names"].add_argument("words", nargs="*", help="parts of a name, or a value as printed; default: all")
     commands["names"].add_argument("--model", help="default: every model, and the numbers that are about none")

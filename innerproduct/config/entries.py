@@ -37,6 +37,7 @@ class Entry:
     weights: bool = True
     optional: bool = False
     trust_remote_code: bool = False
+    steps: tuple[str, ...] | None = None  # as listed; without a list, the default ones
     series: str | None = None  # the entry's own name, where it stands for several revisions or checkpoints
     base_entry: "Entry | None" = None  # the model that `base` names
 
@@ -115,6 +116,8 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
             f"{place} has `architecture` beside `repo` or `path`, where it is only a fallback. "
             "Add `optional: true`, or keep one of them."
         )
+    if "steps" in typed:
+        fields["steps"] = tuple(typed["steps"])
     if "dtype" in typed:
         fields["dtype"] = read_dtype(f"{place}: dtype", typed["dtype"])
     if "repo" in typed:

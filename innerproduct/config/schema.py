@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Collection
 from typing import Any
 
 import yaml
@@ -46,18 +47,29 @@ def defaults(schema: Schema) -> dict[str, Any]:
     }
 
 
+def loosened(schema: Schema, inputs: Collection[str]) -> Schema:
+    """With no rule for these inputs, wherever the schema has inputs."""
+    if schema is load_schema("inputs"):
+        return {**schema, "properties": {key: rule for key, rule in schema["properties"].items() if key not in inputs}}
+    return {key: loosened(part, inputs) if isinstance(part, dict) else part for key, part in schema.items()}
+
+
 def show_place(place: Place) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".") or "the file"
 
 
 def check(settings: Any, schema: Schema, origin: str, lines: dict[Place, int] | None = None) -> None:
+    if found := first_problem(settings, schema):
+        place, problem = found
+        line = f", line {lines[place]}" if lines and place in lines else ""
+        raise UserError(f"{origin}{line}: {show_place(place)} {problem}")
+
+
+def first_problem(settings: Any, schema: Schema) -> tuple[Place, str] | None:
     # A misspelt key also makes a required one go missing; the misspelling is the better message.
     errors = Draft202012Validator(schema).iter_errors(settings)
     error = min(errors, key=lambda error: error.validator != "additionalProperties", default=None)
-    if error is not None:
-        place, problem = _explain(error)
-        line = f", line {lines[place]}" if lines and place in lines else ""
-        raise UserError(f"{origin}{line}: {show_place(place)} {problem}")
+    return None if error is None else _explain(error)
 
 
 def _explain(error: ValidationError) -> tuple[Place, str]:

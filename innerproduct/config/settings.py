@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, DEFAULT_CONFIG, OWN_CONFIG
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import Entry, read_choice, read_entries
-from innerproduct.config.names import own_names
-from innerproduct.config.schema import check, defaults
+from innerproduct.config.schema import check, defaults, first_problem, load_schema, loosened, show_place
+from innerproduct.config.steps import RUN_INPUTS, Step, own_inputs
 
 LAST_CONFIG_FILES = CACHE / "config-files.json"
 DEVICES = ["cpu", "cuda", "mps", "auto"]
@@ -30,6 +30,8 @@ class Settings:
     compare_text: Path | None
     compare_costs: bool
     inputs: dict[str, Any]
+    given_inputs: frozenset[str]  # those that the user set
+    foreign_inputs: dict[str, str]  # those that a user's step reads and that are not of the shipped type, with why not
     device: str
     threads: int
     memory: int | None  # in bytes
@@ -39,14 +41,29 @@ class Settings:
     report: dict[str, Any]
     export: dict[str, Any]
 
+    def inputs_of(self, step: Step) -> dict[str, Any]:
+        """A default in the user's own step wins over the workflow's, which may be for another thing of that name."""
+        own_defaults = step.optional - self.given_inputs - RUN_INPUTS if step.own else frozenset()
+        return {name: self.inputs[name] for name in step.inputs if name in self.inputs and name not in own_defaults}
+
+    def check_inputs(self, steps: Collection[Step]) -> None:
+        read = {*load_schema("inputs")["properties"], *(name for step in steps for name in step.inputs)}
+        for name in self.inputs.keys() - read:
+            raise UserError(f"inputs.{name} is not a setting, and no step reads it. {suggest(name, read)}")
+        for step in steps:
+            for name in set(step.inputs) - self.inputs.keys() - step.optional:
+                raise UserError(
+                    f"steps/{step.name}.py reads inputs.{name}, which the config lacks. Add it under `inputs`."
+                )
+
 
 def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Settings:
     """Without `files`, a config.yaml in the working directory is the user's file."""
-    schema = own_names().schema("config")
+    schema, loose = load_schema("config"), own_inputs()
     own_files = list(files) or own_config()
-    own = [typed_yaml.read(path, schema) for path in own_files]
+    own = [typed_yaml.read(path, schema, loose) for path in own_files]
     if overrides:
-        check(dict(overrides), schema, "--config")
+        check(dict(overrides), loosened(schema, loose), "--config")
         own.append(dict(overrides))
     settings = defaults(schema)
     for layer in [typed_yaml.read(DEFAULT_CONFIG, schema), *own]:
@@ -65,6 +82,8 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
         files=list(files),
         resolved=settings,
         models=models,
+        given_inputs=frozenset(name for layer in own for name in layer.get("inputs", {})),
+        foreign_inputs=_foreign({name: value for name, value in settings["inputs"].items() if name in loose}),
         compare=[_pair(pair, names) for pair in settings["compare"]],
         compare_text=Path(settings["compare_text"]).expanduser() if "compare_text" in settings else None,
         memory=round(settings["memory_gb"] * 1e9) if "memory_gb" in settings else None,
@@ -95,6 +114,15 @@ def own_config(folder: Path = Path()) -> list[Path]:
     if len(found) > 1:
         raise UserError(f"this folder has both {found[0]} and {found[1]}. Keep one, or name it with --configfile.")
     return found
+
+
+def _foreign(inputs: dict[str, Any]) -> dict[str, str]:
+    problems = {name: first_problem({name: value}, load_schema("inputs")) for name, value in inputs.items()}
+    return {
+        name: f"inputs.{name} is for a step of your own. For this one, {show_place(found[0])} {found[1]}".rstrip(".")
+        for name, found in problems.items()
+        if found
+    }
 
 
 def _check_encodable(settings: Any, place: str = "") -> None:

@@ -1,22 +1,27 @@
 """The steps and plots that exist, the user's own included. Their source is read, not imported, to plan a run."""
 
 import ast
+import functools
 import importlib
+import re
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+from innerproduct.base import paths
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.paths import layered
-from innerproduct.config.names import OwnNames, declared, own_names, parsed, step_files
 
 # The user's steps/ and the shipped one form one package, so that either can import from the other with a dot.
 PACKAGE = "innerproduct_steps"
 RESERVED = {"all", "archive", "claims", "collect", "compare", "plot", "publish", "record", "report", "source", "status"}
+# Comparisons and the checks before a download read these too, so no step can give them a meaning of its own.
+RUN_INPUTS = {"prompt", "target"}
+DEFAULT = "default"
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,9 @@ class Step:
     parameters: tuple[str, ...]
     optional: frozenset[str]
     plots: frozenset[str]  # which of `plot` and `plot_all` it has
-    own: bool = False  # the user's, with a meaning of their own: no shipped plot, chapter or claim is about it
+    own: bool = False  # the file is the user's
+    replaces: bool = False  # and a shipped step has its name
+    by_default: bool = True  # false where the file says `BY_DEFAULT = False`: it runs only for a model that lists it
 
     @property
     def needs_weights(self) -> bool:
@@ -45,19 +52,32 @@ def find_file(relative: str) -> Path | None:
     return next((folder / relative for folder in layered("steps") if (folder / relative).is_file()), None)
 
 
+def is_shipped(file: Path) -> bool:
+    """Of a file under either steps/."""
+    return file.is_relative_to(paths.ROOT / "steps")
+
+
 def find_steps() -> dict[str, Step]:
-    own = own_names()
-    steps = [_read_step(name, own) for name in sorted(step_files())]
-    return {step.name: step for step in steps if step}
+    names = {file.stem for folder in layered("steps") for file in folder.glob("[!_.]*.py")}
+    return {step.name: step for name in sorted(names) if (step := _read_step(name))}
 
 
-def check_inputs(inputs: dict[str, Any], steps: dict[str, Step], standard: set[str]) -> None:
-    read = standard | {name for step in steps.values() for name in step.inputs}
-    for name in inputs.keys() - read:
-        raise UserError(f"inputs.{name} is not a setting, and no step reads it. {suggest(name, read)}")
-    for step in steps.values():
-        for name in set(step.inputs) - inputs.keys() - step.optional:
-            raise UserError(f"steps/{step.name}.py reads inputs.{name}, which the config lacks. Add it under `inputs`.")
+def own_inputs() -> set[str]:
+    """Those that the user's steps read, which may therefore be of any type."""
+    return {name for step in find_steps().values() if step.own for name in step.inputs} - RUN_INPUTS
+
+
+def choose_steps(place: str, listed: Sequence[str] | None, steps: Mapping[str, Step]) -> set[str]:
+    """The steps that a model's `steps:` stands for."""
+    on_models = {name for name, step in steps.items() if not step.is_foundation}
+    names = {name.strip() for name in (listed if listed is not None else [DEFAULT])}
+    for name in sorted(names - on_models - {DEFAULT}):
+        if name in steps:
+            raise UserError(f"{place} lists the step {name!r}, which needs no model, and always runs. Remove it.")
+        raise UserError(
+            f"{place} lists the step {name!r}, which does not exist. {suggest(name, {*on_models, DEFAULT})}"
+        )
+    return {name for name in on_models if name in names or (DEFAULT in names and steps[name].by_default)}
 
 
 def import_step(name: str) -> ModuleType:
@@ -80,33 +100,41 @@ def import_step(name: str) -> ModuleType:
 
 def parse(file: Path) -> ast.Module:
     try:
-        return parsed(file.read_bytes())
+        return _parsed(file.read_bytes())
     except (SyntaxError, ValueError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise UserError(f"{file}, line {line}: not valid Python ({cause}). Mend the file.") from None
 
 
-def _functions(module: ast.Module) -> dict[str, ast.arguments]:
-    return {node.name: node.args for node in module.body if isinstance(node, ast.FunctionDef)}
+def functions_in(relative: str) -> dict[str, ast.arguments]:
+    """At the top of a file under steps/, if there is one."""
+    body = parse(file).body if (file := find_file(relative)) else []
+    return {node.name: node.args for node in body if isinstance(node, ast.FunctionDef)}
 
 
-def _read_step(name: str, own: OwnNames) -> Step | None:
-    file, plot_file = find_file(f"{name}.py"), find_file(f"plots/{name}.py")
-    if file is None or (arguments := _functions(module := parse(file)).get("measure")) is None:
+@functools.cache
+def _parsed(source: bytes) -> ast.Module:
+    return ast.parse(source)
+
+
+def _read_step(name: str) -> Step | None:
+    file, arguments = find_file(f"{name}.py"), functions_in(f"{name}.py").get("measure")
+    if file is None or arguments is None:
         return None  # a helper that steps import
     if name in RESERVED or not (name.isidentifier() and name.isascii()):
         raise UserError(f"{file} cannot be a step: its name is reserved or is not a Python name. Rename the file.")
-    ordered, by_keyword = [one.arg for one in arguments.args], [one.arg for one in arguments.kwonlyargs]
+    ordered, by_keyword = [each.arg for each in arguments.args], [each.arg for each in arguments.kwonlyargs]
     optional = ordered[len(ordered) - len(arguments.defaults) :]
     optional += [name for name, default in zip(by_keyword, arguments.kw_defaults, strict=True) if default]
-    # The workflow's meaning of an input is not to be had where the user has taken its name.
-    taken = own.inputs & declared(module) & set(optional)
-    parameters = tuple(one for one in (*ordered, *by_keyword) if one not in taken)
-    plots = _plots(plot_file, file, name in own.steps) if plot_file else frozenset()
-    return Step(name, file, parameters, frozenset(optional), plots, name in own.steps)
-
-
-def _plots(plot_file: Path, step_file: Path, own: bool) -> frozenset[str]:
-    module = parse(plot_file)
-    of_another_step = own and (plot_file.parents[1] != step_file.parent or step_file.stem in declared(module))
-    return frozenset(() if of_another_step else _functions(module).keys() & {"plot", "plot_all"})
+    opts_out = re.search(rb"^BY_DEFAULT\b[^=\n]*=\s*False\b", file.read_bytes(), re.MULTILINE)
+    own = not is_shipped(file)
+    return Step(
+        name,
+        file,
+        parameters=(*ordered, *by_keyword),
+        optional=frozenset(optional),
+        plots=frozenset(functions_in(f"plots/{name}.py").keys() & {"plot", "plot_all"}),
+        own=own,
+        replaces=own and (paths.ROOT / "steps" / file.name).is_file(),
+        by_default=not opts_out,
+    )

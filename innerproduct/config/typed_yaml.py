@@ -6,6 +6,7 @@ where it wants text, the text stays as typed.
 
 import codecs
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import yaml
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.base.terminal import say
-from innerproduct.config.schema import Place, Schema, check, show_place
+from innerproduct.config.schema import Place, Schema, check, first_problem, loosened, show_place
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 MERGE, NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
@@ -31,12 +32,12 @@ TAG_OR_ANCHOR = re.compile(r"(?:&|!(?!!\w))\S*")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def read(path: Path, schema: Schema) -> dict[str, Any]:
-    """The file's settings, checked against the schema."""
+def read(path: Path, schema: Schema, own_inputs: Collection[str] = ()) -> dict[str, Any]:
+    """The file's settings, checked against the schema. One of `own_inputs` that it does not fit is plain YAML."""
     text, root = compose(path)
-    builder = _Builder(path, text)
+    builder = _Builder(path, text, own_inputs)
     settings = {} if root is None else builder.build(root, schema, ())
-    check(settings, schema, str(path), builder.lines)
+    check(settings, loosened(schema, own_inputs), str(path), builder.lines)
     return settings
 
 
@@ -89,8 +90,9 @@ def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:
 
 
 class _Builder:
-    def __init__(self, path: Path, text: str) -> None:
+    def __init__(self, path: Path, text: str, own_inputs: Collection[str]) -> None:
         self.path = path
+        self.own_inputs = own_inputs
         self.typed = text
         self.lines: dict[Place, int] = {}
         self.values = 0
@@ -130,11 +132,19 @@ class _Builder:
                 raise self.refuse(key, f"{show_place((*place, key.value))} is given twice. Keep one.")
             others = schema.get("additionalProperties")
             child = schema.get("properties", {}).get(key.value, others if isinstance(others, dict) else {})
+            if place[-1:] == ("inputs",) and key.value in self.own_inputs and not self.fits(value, child, depth):
+                child = {}
             if "inputs" in place and key.value not in schema.get("required", ()):
                 self.check_not_null(value, child, (*place, key.value))
             own[key.value] = self.build(value, child, (*place, key.value), depth + 1)
             self.lines[(*place, key.value)] = key.start_mark.line + 1
         return merged | own
+
+    def fits(self, node: yaml.Node, schema: Schema, depth: int) -> bool:
+        """A bare number or truth value is not taken for text here, since the user's step may want it as it is."""
+        if node.tag in TYPED and schema.get("type") == "string":
+            return False
+        return not first_problem(self.build(node, schema, (), depth + 1), schema)
 
     def scalar(self, node: yaml.Node, schema: Schema, place: Place) -> Any:
         text, wanted = node.value, schema.get("type")
@@ -142,8 +152,8 @@ class _Builder:
         if not quoted and text == "":
             # A heading whose entries are all commented out.
             return {} if wanted == "object" else [] if wanted == "array" else None
-        if not quoted and wanted in ("string", None) and ("inputs" in place or place in FREE_TEXT):
-            self.check_whole(node, place, wanted == "string")
+        if not quoted and (place in FREE_TEXT or ("inputs" in place and wanted in ("string", None))):
+            self.check_whole(node, place, wanted is not None)
         if wanted in ("string", TEXT_OR_LIST):
             return self.text(node, schema, place, quoted)
         if wanted == "boolean":

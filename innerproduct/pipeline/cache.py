@@ -1,21 +1,21 @@
 """The cache: one file for each outcome, named for its key, and carrying its own checksum."""
 
 import base64
+import fcntl
 import json
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from innerproduct.base.errors import UserError
-from innerproduct.base.files import digest, sha256, to_json, write
-from innerproduct.base.paths import CACHE
+from innerproduct.base.files import PARTIAL, digest, sha256, to_json, write
+from innerproduct.base.paths import CACHE, RESULTS
+from innerproduct.pipeline.depfile import Depfile
 from innerproduct.results.outcome import Folder, Outcome
 
 
-def entry_path(rule: str, key: str = "{key}") -> str:
+def entry_path(rule: str, key: str) -> str:
     return f"{CACHE.as_posix()}/{rule}/{key}.json"
-
-
-def log_path(rule: str, key: str = "{key}") -> str:
-    return f"{CACHE.as_posix()}/logs/{rule}/{key}.log"
 
 
 def store(path: str, outcome: Outcome) -> None:
@@ -44,15 +44,39 @@ def load_folders(layout: dict[str, list[str]]) -> dict[str, Folder]:
     return folders
 
 
-def usable_key(rule: str, key: str) -> str:
-    """After a failed or damaged result the next try gets a new key, so all that follows it runs again too."""
-    while (path := Path(entry_path(rule, key))).exists() and not _matches(str(path), path.read_bytes(), failed=False):
+def usable_key(rule: str, key: str, needs_depfile: bool = False) -> str:
+    """After a failed, damaged or stale result the next try gets a new key, so all that follows it runs again too."""
+    while True:
+        path, depfile = Path(entry_path(rule, key)), Depfile.load(key)
+        fresh = depfile.is_fresh() if depfile else not (needs_depfile and path.exists())
+        if fresh and (not path.exists() or _matches(str(path), path.read_bytes(), failed=False)):
+            return key
         key = next_key(key)
-    return key
 
 
 def next_key(key: str) -> str:
     return digest(key, "again")
+
+
+def claim_folder() -> None:
+    """One run at a time. The system drops this lock when its process dies, however it dies."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(CACHE / "run.lock", os.O_CREAT | os.O_RDWR, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UserError("another run is already working in this folder. Wait for it to end, or stop it.") from None
+    except OSError:
+        pass  # some cluster file systems have no locks; results are still written whole or not at all
+
+
+def clear_partial_files() -> None:
+    """What a killed run was in the middle of writing."""
+    for folder, _, names in os.walk(RESULTS):
+        for name in names:
+            if name.endswith(PARTIAL) and name.startswith("."):
+                with suppress(OSError):
+                    Path(folder, name).unlink()
 
 
 def _head(path: str, body: bytes, failed: bool) -> bytes:

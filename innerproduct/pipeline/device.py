@@ -1,9 +1,11 @@
-"""Which device the measuring steps run on. Planning must not import torch, so a child process asks it."""
+"""Which device the steps run on, and with how many threads. Planning must not import torch, so a child asks it."""
 
 import os
 import platform
 import subprocess
 import sys
+
+import psutil
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import digest, read_memo, to_json, write
@@ -12,6 +14,13 @@ from innerproduct.pipeline.keys import version
 
 MEMO = CACHE / "device.json"
 QUESTION = "import torch; print('cuda' if torch.cuda.is_available() else 'mps' if torch.mps.is_available() else 'cpu')"
+
+
+def choose_threads(typed: int) -> int:
+    """Not from --cores: the number of threads decides the order of additions, and so the last bits."""
+    process = psutil.Process()
+    cores = len(process.cpu_affinity() or []) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    return min(typed, cores or typed)
 
 
 def choose_device(typed: str, remember: bool) -> str:

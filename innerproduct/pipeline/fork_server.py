@@ -17,15 +17,13 @@ from typing import Any, NoReturn
 
 import psutil
 
-from innerproduct.pipeline.worker_loop import work
+from innerproduct.pipeline.tasks import work
 
 # Ctrl-C reaches the whole process group, and it is for the main process to act on.
 START = (
     "import signal, sys; signal.signal(signal.SIGINT, lambda *_: None); sys.path[:] = {path!r};"
     "from innerproduct.pipeline.fork_server import serve; serve({descriptor})"
 )
-# Workers share the cores, so an idle thread of one must not spin while another has work.
-ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
 
 
 class ForkServer:
@@ -33,7 +31,7 @@ class ForkServer:
         self._control, theirs = Pipe()
         code = START.format(path=list(map(str, sys.path)), descriptor=theirs.fileno())
         command = [sys.executable, "-P", "-c", code]
-        self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env={**ENVIRONMENT, **os.environ})
+        self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=_environment())
         theirs.close()
         self._asking = threading.Lock()
         self._has_forked = False
@@ -69,6 +67,11 @@ class ForkServer:
         else:
             self._process.kill()
         self._process.wait()
+
+
+def _environment() -> dict[str, str]:
+    """Workers share the cores, so an idle thread must not spin. The order of a set of strings is one of the seeds."""
+    return {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "PYTHONHASHSEED": "0"}
 
 
 def serve(descriptor: int) -> NoReturn:
@@ -113,9 +116,9 @@ def _kill(worker: int) -> None:
     """With any process that a step has started."""
     with suppress(psutil.Error):
         process = psutil.Process(worker)
-        for one in [*process.children(recursive=True), process]:
+        for member in [*process.children(recursive=True), process]:
             with suppress(psutil.Error):
-                one.kill()
+                member.kill()
 
 
 def _end_all(*_: Any) -> NoReturn:

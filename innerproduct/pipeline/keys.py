@@ -6,7 +6,8 @@ import platform
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,15 @@ from innerproduct.base.files import digest, files_under, read_checked, write_che
 from innerproduct.base.hashes import Hashes, Stamp
 from innerproduct.base.paths import CACHE, PACKAGE, RESULTS, ROOT, layered
 from innerproduct.config.steps import PACKAGE as STEPS
-from innerproduct.config.steps import parse
+from innerproduct.config.steps import is_shipped, parse
 
 MEASURING_LIBRARIES = ("torch", "transformers", "tokenizers", "safetensors", "numpy", "pandas")
 # Parsing every file would take a good part of a run in which nothing has changed.
 IMPORTS = CACHE / "imports.json"
 # With any of these a file can run another that no import statement names.
 INDIRECT = {"importlib", "runpy", "__import__"}
+# The package's top imports on demand, so a file that uses it can run any module and any step.
+API = "innerproduct"
 
 
 @functools.cache
@@ -30,7 +33,7 @@ def version(library: str) -> str | None:
         return platform.python_version()
     # Not metadata.version, which parses each library's whole description.
     installed = metadata.distributions(name=library)
-    described = next((one.read_text("METADATA") or one.read_text("PKG-INFO") for one in installed), None)
+    described = next((each.read_text("METADATA") or each.read_text("PKG-INFO") for each in installed), None)
     return next((line[1] for line in re.finditer(r"^Version: (\S+)", described or "", re.MULTILINE)), None)
 
 
@@ -44,7 +47,8 @@ class Read:
 
     digest: str
     stamps: dict[str, Stamp]
-    libraries: frozenset[str] = field(default_factory=frozenset)
+    libraries: frozenset[str] = frozenset()
+    own_code: frozenset[Path] = frozenset()  # the user's modules among them
 
 
 class Files:
@@ -53,7 +57,6 @@ class Files:
         self._hashes = hashes
         self._remembered = read_checked(IMPORTS)
         self._imports: dict[str, list[str]] = {}
-        self._own = f"{layered('steps')[0]}/"
         # A user's file stands in for the shipped one of its name.
         self._steps = {name: file for folder in layered("steps")[::-1] for name, file in files_under(folder).items()}
         self._modules = {_module(f"{STEPS}/{name}"): file for name, file in self._steps.items() if name.endswith(".py")}
@@ -79,15 +82,20 @@ class Files:
         reached = frozenset().union(*map(self._reached, modules))
         files = {name: self._modules[name] for name in reached if name in self._modules}
         files |= {name: file for name, file in self._package_data.items() if name.rpartition("/")[0] in reached}
-        own = [name for name, file in files.items() if name.startswith(STEPS) and str(file).startswith(self._own)]
-        if own:
+        own = {name: file for name, file in files.items() if self._is_own(name, file)}
+        if API in reached:
+            files |= {f"{API}/{name}": file for name, file in self._package.items()} | self._steps
+        elif own:
             files |= self._steps if any(INDIRECT & self._direct(name) for name in own) else self._loose
-        libraries = frozenset({name.partition(".")[0] for name in reached} - {STEPS, "innerproduct", *INDIRECT})
-        libraries -= sys.stdlib_module_names
+        libraries = frozenset({name.partition(".")[0] for name in reached} - {STEPS, API, *INDIRECT})
+        libraries = libraries - sys.stdlib_module_names | ({"torch"} if API in reached else set())
         read, engine = self.data(files), self._engine
-        return Read(
-            digest(read.digest, engine.digest, versions(sorted(libraries))), read.stamps | engine.stamps, libraries
-        )
+        whole = digest(read.digest, engine.digest, versions(sorted(libraries)))
+        return Read(whole, read.stamps | engine.stamps, libraries, frozenset(own.values()))
+
+    def _is_own(self, module: str, file: Path) -> bool:
+        """The __init__.py of steps/ and of its plots/ is never run."""
+        return module.partition(".")[0] != API and module not in (STEPS, f"{STEPS}.plots") and not is_shipped(file)
 
     @functools.cached_property
     def _engine(self) -> Read:
@@ -107,7 +115,7 @@ class Files:
         while waiting:
             if (name := waiting.pop()) not in reached:
                 reached.add(name)
-                waiting += self._direct(name) if name in self._modules else []
+                waiting += self._direct(name) if name in self._modules and name != API else []
         return frozenset(reached)
 
     def _imported_by(self, module: str) -> set[str]:
@@ -125,9 +133,9 @@ class Files:
                 parts[0] = STEPS
             elif module.partition(".")[0] != "innerproduct" and parts[0] not in ("innerproduct", STEPS):
                 self._find_beside(parts)
-            found |= {".".join(parts[:end]) for end in range(1, len(parts) + 1)}
-        # The top package's own imports are late ones, for a user's script, and no job runs them.
-        return found - {"innerproduct"}
+            below_top = parts[0] == API and ".".join(parts[:2]) in self._modules and len(parts) > 1
+            found |= {".".join(parts[:end]) for end in range(1 + below_top, len(parts) + 1)}
+        return found
 
     def _find_beside(self, parts: list[str]) -> None:
         """A module of the user's that lies next to the Snakefile, or in the working folder."""
@@ -152,6 +160,17 @@ def named_files(value: Any) -> dict[str, Path]:
         return {value: path} if path.is_file() else {}
     except (TypeError, ValueError, OSError, RuntimeError):  # no path at all
         return {}
+
+
+def files_named_in(code: Iterable[Path]) -> set[Path]:
+    """The files that the strings in this code name, from the working folder or from the code's own."""
+    found = set()
+    for file in code:
+        strings = {node.value for node in ast.walk(parse(file)) if isinstance(node, ast.Constant)}
+        for text in (text for text in strings if isinstance(text, str)):
+            with suppress(ValueError, OSError, RuntimeError):  # no path at all
+                found |= {path for path in (Path(text).expanduser(), file.parent / text) if path.is_file()}
+    return found
 
 
 def _module(name: str) -> str:

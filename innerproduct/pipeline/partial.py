@@ -10,7 +10,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.base.paths import snakemake
 from innerproduct.pipeline.cache import load
 from innerproduct.pipeline.plan import Plan
-from innerproduct.pipeline.run import UNPUBLISHED
+from innerproduct.pipeline.run import PARTIAL, UNPUBLISHED
 from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import Outcome
 
@@ -18,7 +18,7 @@ from innerproduct.results.outcome import Outcome
 def measure(entries: Collection[str], config_files: list[Path]) -> None:
     if missing := [entry for entry in entries if not Path(entry).exists()]:
         options = ["--cores", "4", *(["--configfile", *map(str, config_files)] if config_files else [])]
-        environment = {**os.environ, UNPUBLISHED: "1"}
+        environment = {**os.environ, UNPUBLISHED: "1", PARTIAL: "1"}
         subprocess.run([*snakemake(), *missing, *options], env=environment, stdout=sys.stderr, check=False)
         if not all(Path(entry).exists() for entry in missing):
             raise UserError("the models could not be measured; the cause is shown above.")

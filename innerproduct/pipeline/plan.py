@@ -1,30 +1,32 @@
 """From the settings and the resolved models to jobs and their keys: fetch, measure, plot, collect, judge, report."""
 
-import ast
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from innerproduct.base.files import digest, files_under, read_text
 from innerproduct.base.hashes import Stamp
-from innerproduct.base.paths import ARCHITECTURES, PUBLISHED_CLAIMS, ROOT, comparison_folder, layered, step_folder
-from innerproduct.config.schema import load_schema
+from innerproduct.base.paths import ARCHITECTURES, PACKAGE, PUBLISHED_CLAIMS, comparison_folder, layered, step_folder
 from innerproduct.config.settings import Settings
 from innerproduct.config.steps import PACKAGE as STEPS
-from innerproduct.config.steps import Step, find_file, parse
+from innerproduct.config.steps import RUN_INPUTS, Step, choose_steps, functions_in
 from innerproduct.pipeline import keys
-from innerproduct.pipeline.cache import entry_path, next_key, usable_key
-from innerproduct.pipeline.jobs import Job, Machine, PlotJob
+from innerproduct.pipeline.cache import entry_path, load, next_key, usable_key
+from innerproduct.pipeline.depfile import Depfile
+from innerproduct.pipeline.jobs import Job, Machine, Plot
 from innerproduct.pipeline.keys import Files, Read
-from innerproduct.results.collect import Contents
+from innerproduct.results.collect import Contents, Provenance
+from innerproduct.results.outcome import Outcome
 from innerproduct.sources import fit
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
-# These come first: they find a prompt that is too long before any slow step has run.
-FIRST_STEPS = ("tokenize", "checkpoint")
-WARMING = "innerproduct.pipeline.preload"
+PRELOAD, STEP_ARGS = "innerproduct.pipeline.preload", "innerproduct.pipeline.step_args"
+FIGURES = "innerproduct.report.figures"
 TORCH_MB = 500
+# Whether a step is planned at all, for a model or, with None, for none. The step "compare" stands for the comparisons.
+Wanted = Callable[[str, str | None], bool]
 
 
 @dataclass
@@ -48,14 +50,20 @@ class Plan:
     def stamps(self) -> dict[str, Stamp]:
         return {path: stamp for job in self.jobs.values() for path, stamp in job.stamps.items()}
 
+    def files_read(self) -> set[Path]:
+        """Once the jobs have run: the user's code that they ran, and the user's data and templates that they opened."""
+        files = {file for job in self.jobs.values() for file in job.own_code}
+        files |= {Path(name).absolute() for _, depfile in self._depfiles() for name in depfile.opened}
+        files |= {Path(name).absolute() for name in load(self.report).numbers["templates"]}
+        of_models = {Path(name) for source in self.sources.values() for name in _files_of(source)}
+        return {file for file in files - of_models if file.is_file() and not file.is_relative_to(PACKAGE)}
 
-def inputs_of(step: Step, settings: Settings) -> dict[str, Any]:
-    return {name: settings.inputs[name] for name in step.inputs if name in settings.inputs}
+    def uncached(self) -> list[str]:
+        """The jobs of which not all that they read is known."""
+        return [job.title for job, depfile in self._depfiles() if depfile.uncached]
 
-
-def top_functions(relative: str) -> set[str]:
-    file = find_file(relative)
-    return {node.name for node in parse(file).body if isinstance(node, ast.FunctionDef)} if file else set()
+    def _depfiles(self) -> list[tuple[Job, Depfile]]:
+        return [(job, found) for job in self.jobs.values() if job.own_code and (found := Depfile.load(job.key))]
 
 
 def fetch_rule(steps: dict[str, Step]) -> str:
@@ -64,51 +72,56 @@ def fetch_rule(steps: dict[str, Step]) -> str:
 
 class Planner:
     def __init__(
-        self, settings: Settings, steps: dict[str, Step], sources: list[Source], machine: Machine, files: Files
+        self,
+        settings: Settings,
+        steps: dict[str, Step],
+        sources: list[Source],
+        machine: Machine,
+        files: Files,
+        wanted: Wanted | None = None,
     ) -> None:
-        self.settings, self.files = settings, files
-        self.steps = {name: steps[name] for name in [*FIRST_STEPS, *steps] if name in steps}
-        self.computed_on = {"device": machine.device, "threads": machine.threads}
-        provenance = {**self.computed_on, "versions": keys.versions(("innerproduct", *keys.MEASURING_LIBRARIES))}
-        on_models = [name for name, step in self.steps.items() if not step.is_foundation]
-        published = sorted(PUBLISHED_CLAIMS.glob("*.yaml")) if settings.published_claims else []
+        self.settings, self.steps, self.files = settings, steps, files
+        self._wanted = wanted or (lambda step, model: True)
+        versions = keys.versions(("innerproduct", *keys.MEASURING_LIBRARIES))
         self.plan = Plan(
             {source.name: source for source in sources},
             machine,
-            Contents.of(sources, on_models, settings.inputs, provenance),
-            [*published, *settings.own_claims],
+            Contents.of(sources, settings.inputs, Provenance(machine.device, machine.threads, versions)),
+            sorted(PUBLISHED_CLAIMS.glob("*.yaml")) if settings.published_claims else [],
             read_text(settings.compare_text, "compare_text") if settings.compare_text else None,
         )
-        self._fetched = {source.name: self._fetch(source) for source in sources}
+        self._entries = {entry.name: entry for entry in settings.models}
         self._megabytes = {source.name: fit.worker_bytes(source, machine.memory) // 10**6 for source in sources}
-        self._inputs = {name: self._read_inputs(step) for name, step in self.steps.items()}
+        self._inputs = {name: self._read_inputs(step) for name, step in steps.items()}
+        self._fetched: dict[str, list[str]] = {}
+        # The user may have meant something else by these than the shipped steps do.
+        shared = {name for step in steps.values() if step.own for name in step.inputs}
+        self._shared_inputs = shared & settings.given_inputs - RUN_INPUTS
 
-    def make(self, architectures: list[Path]) -> Plan:
+    def make(self, own_claims: list[Path], architectures: list[Path]) -> Plan:
         """`architectures` are those that the user's own claims name."""
         plan, contents = self.plan, self.plan.contents
-        contents.results = {name: self._measure_model(source) for name, source in plan.sources.items()}
-        contents.foundations = {name: self._foundation(one) for name, one in self.steps.items() if one.is_foundation}
-        contents.comparisons = [(a, b, self._compare(a, b)) for a, b in self.settings.compare]
-        for name, step in self.steps.items():
-            entries = {model: of_model[name] for model, of_model in contents.results.items() if name in of_model}
-            if "plot_all" in step.plots and entries:
-                self._plot(name, f"across/{name}", [*entries.values()], "plot_all", [*entries])
-        pairs = {(a, b): entry for a, b, entry in contents.comparisons if entry}
-        if len(pairs) > 1 and "plot_pairs" in top_functions("plots/compare.py"):
-            self._plot("compare", "across/compare", [*pairs.values()], "plot_pairs", [*pairs])
+        plan.claims_files += own_claims
+        contents.models = {name: self._measure_model(source) for name, source in plan.sources.items()}
+        foundations = [step for name, step in self.steps.items() if step.is_foundation and self._wanted(name, None)]
+        contents.foundations = {step.name: self._foundation(step) for step in foundations}
+        pairs = self.settings.compare if self._wanted("compare", None) else []
+        contents.comparisons = [(a, b, self._compare(a, b)) for a, b in pairs]
+        self._plot_across()
         plan.numbers = self._judge(self._collect(), architectures)
         plan.report = self._report()
         plan.key = digest(plan.report, self.settings.resolved)
         return plan
 
-    def _add(self, rule: str, title: str, identity: Any, *read: Read, **more: Any) -> Job:
+    def _add(self, job: Job, identity: Any, *read: Read) -> str:
         """Two models with the same weights get the same key, and so share one job."""
-        key = usable_key(rule, digest(rule, identity, [one.digest for one in read]))
-        stamps = {path: stamp for one in read for path, stamp in one.stamps.items()}
-        kind = PlotJob if rule == "plot" else Job
-        job = self.plan.jobs.setdefault(key, kind(rule=rule, key=key, title=title, stamps=stamps, **more))
-        job.models += [name for name in more.get("models", []) if name not in job.models]
-        return job
+        job.own_code = sorted({file for part in read for file in part.own_code})
+        job.stamps = {path: stamp for part in read for path, stamp in part.stamps.items()}
+        first = digest(job.rule, identity, [part.digest for part in read], bool(job.own_code))
+        job.key = usable_key(job.rule, first, needs_depfile=bool(job.own_code))
+        planned = self.plan.jobs.setdefault(job.key, job)
+        planned.models += [name for name in job.models if name not in planned.models]
+        return job.path
 
     def _fetch(self, source: Source) -> list[str]:
         if source.status != MEASURED or not source.pins:
@@ -117,89 +130,135 @@ class Planner:
         key = usable_key(rule, digest(rule, source.identity))
         while source.lacks_files and key not in self.plan.jobs and Path(entry_path(rule, key)).exists():
             key = next_key(key)  # the weights were fetched once, and have been deleted since
-        job = Job(rule=rule, key=key, title=f"fetch {source.name}", stamps={}, models=[source.name], priority=2000)
+        job = Job(rule=rule, key=key, title=f"fetch {source.name}", models=[source.name], priority=2000)
         return [self.plan.jobs.setdefault(key, job).path]
 
     def _read_inputs(self, step: Step) -> Read:
-        """The inputs that a step reads, and any file that they name. No shipped step opens a standard input."""
-        standard = load_schema("inputs")["properties"] if step.file.is_relative_to(ROOT / "steps") else {}
-        inputs = inputs_of(step, self.settings)
-        named = keys.named_files([value for name, value in inputs.items() if name not in standard])
+        """The inputs that a step reads, and for a step of the user's, any file that they name."""
+        inputs = self.settings.inputs_of(step)
+        named = keys.named_files(inputs) if step.own else {}
         self.plan.input_files |= named
         read = self.files.data(named)
         return Read(digest(inputs, read.digest, keys.versions(keys.MEASURING_LIBRARIES)), read.stamps)
 
     def _weights(self, source: Source) -> Read:
         identity = [source.identity, source.dtype, source.trust_remote_code, source.fault, source.notes]
-        return Read(digest(identity, self.computed_on), source.stamps)
+        return Read(digest(identity, self.plan.machine.device, self.plan.machine.threads), source.stamps)
 
-    def _with_torch(self, sources: list[Source], loads: bool) -> dict[str, Any]:
-        loads = loads and all(source.status == MEASURED for source in sources)
-        memory = max(self._megabytes[one.name] if loads else TORCH_MB for one in sources)
-        families = ["transformers.models.{0}.modeling_{0}".format(one.settings.get("model_type")) for one in sources]
-        return {
-            "models": [source.name for source in sources],
-            "needs": [path for source in sources if loads for path in self._fetched[source.name]],
-            "preload": [WARMING, *families],
-            "may_fail": True,
-            "loads": loads,
-            "memory_mb": memory,
-        }
+    def _on_models(self, job: Job, sources: list[Source]) -> Job:
+        """The job, with what it takes to run on these."""
+        loads = job.loads and all(source.status == MEASURED for source in sources)
+        families = ["transformers.models.{0}.modeling_{0}".format(each.settings.get("model_type")) for each in sources]
+        for source in sources if loads else []:
+            if source.name not in self._fetched:
+                self._fetched[source.name] = self._fetch(source)
+        return replace(
+            job,
+            models=[source.name for source in sources],
+            needs=[path for source in sources if loads for path in self._fetched[source.name]],
+            preload=[PRELOAD, *families],
+            may_fail=True,
+            loads=loads,
+            memory_mb=max(self._megabytes[source.name] if loads else TORCH_MB for source in sources),
+        )
 
-    def _measure_model(self, source: Source) -> dict[str, str]:
-        entries, place = {}, list(self.plan.sources).index(source.name)
-        for name, step in self.steps.items():
-            if step.is_foundation or source.status == UNAVAILABLE or (step.needs_weights and source.status != MEASURED):
-                continue
-            placing = self._with_torch([source], loads="model" in step.parameters)
-            read = [self.files.code(f"{STEPS}.{name}", "innerproduct.pipeline.step_args"), self._inputs[name]]
-            read += [self._weights(source)] if placing["loads"] or source.trust_remote_code else []
-            placing |= {"worker": f"model{place}", "priority": 1000 - place}
-            job = self._add(name, f"{source.name}: {name}", source.architecture, *read, **placing)
-            entries[name] = self._lay_out(job, step_folder(name, source.name), "plot" in step.plots)
-        return entries
+    def _measure_model(self, source: Source) -> dict[str, str | Outcome]:
+        listed = choose_steps(f"model {source.name!r}", self._entries[source.name].steps, self.steps)
+        steps = [
+            step for name, step in self.steps.items() if not step.is_foundation and self._wanted(name, source.name)
+        ]
+        results: dict[str, str | Outcome] = {}
+        # The user's steps each end their worker, so they come last and the others share one load.
+        for step in sorted(steps, key=lambda step: bool(self._code_of(step).own_code)):
+            reason = self._obstacle(step, source, step.name in listed)
+            results[step.name] = Outcome(skipped=reason) if reason else self._measure(step, source)
+        return {step.name: results[step.name] for step in steps}
+
+    def _obstacle(self, step: Step, source: Source, listed: bool) -> str | None:
+        if source.status == UNAVAILABLE:
+            return "the model could not be fetched"
+        if step.needs_weights and source.status != MEASURED:
+            return "it needs the model's weights"
+        if not listed:
+            return "it is not among the model's `steps`"
+        foreign = {} if step.own else self.settings.foreign_inputs
+        return next((foreign[name] for name in step.inputs if name in foreign), None)
+
+    def _code_of(self, step: Step) -> Read:
+        return self.files.code(
+            f"{STEPS}.{step.name}", "innerproduct.pipeline.tasks" if step.is_foundation else STEP_ARGS
+        )
+
+    def _measure(self, step: Step, source: Source) -> str:
+        place = list(self.plan.sources).index(source.name)
+        job = Job(rule=step.name, title=f"{source.name}: {step.name}", worker=f"model{place}", priority=1000 - place)
+        job.loads, job.shares_input = (
+            "model" in step.parameters,
+            not step.own and bool(self._shared_inputs & {*step.inputs}),
+        )
+        job = self._on_models(job, [source])
+        read = [self._code_of(step), self._inputs[step.name]]
+        read += [self._weights(source)] if job.loads or source.trust_remote_code else []
+        entry = self._add(job, [source.architecture, *[True] * job.shares_input], *read)
+        return self._lay_out(entry, step_folder(step.name, source.name), self._plot_of(step, "plot"), [source.name])
 
     def _foundation(self, step: Step) -> str:
-        code = self.files.code(f"{STEPS}.{step.name}", "innerproduct.pipeline.tasks")
-        placing: dict[str, Any] = {"preload": ["innerproduct.base.tables"]}
+        code, threads = self._code_of(step), None
+        job = Job(rule=step.name, title=step.name, may_fail=True, preload=["innerproduct.base.tables"])
         if "torch" in code.libraries:
-            placing = {"preload": ["torch"], "worker": "foundations", "memory_mb": TORCH_MB}
-        job = self._add(step.name, step.name, None, code, self._inputs[step.name], may_fail=True, **placing)
-        return self._lay_out(job, step_folder(step.name, None), "plot" in step.plots)
+            job.preload, job.worker, threads = ["torch"], "foundations", self.plan.machine.threads
+        entry = self._add(job, threads, code, self._inputs[step.name])
+        return self._lay_out(entry, step_folder(step.name, None), self._plot_of(step, "plot"))
 
     def _compare(self, a: str, b: str) -> str | None:
         pair = [self.plan.sources[a], self.plan.sources[b]]
         if any(source.status == UNAVAILABLE for source in pair):
             return None
         asked = [self.settings.inputs["prompt"], self.plan.compare_text, self.settings.compare_costs]
-        identity = [asked, [(one.status, one.architecture) for one in pair], keys.versions(keys.MEASURING_LIBRARIES)]
+        about = [(source.status, source.architecture) for source in pair]
         read = [self.files.code("innerproduct.pipeline.compare"), *map(self._weights, pair)]
         # It takes longest, so it starts first.
-        placing = self._with_torch(pair, loads=True) | {"worker": f"compare{len(self.plan.jobs)}", "priority": 1001}
-        job = self._add("compare", f"compare {a} with {b}", identity, *read, **placing)
-        return self._lay_out(job, comparison_folder(a, b), plotted=True)
+        job = Job(rule="compare", title=f"compare {a} with {b}", worker=f"compare{len(self.plan.jobs)}", priority=1001)
+        job = self._on_models(replace(job, loads=True), pair)
+        entry = self._add(job, [asked, about, keys.versions(keys.MEASURING_LIBRARIES)], *read)
+        return self._lay_out(entry, comparison_folder(a, b), Plot("compare"), [a, b])
 
-    def _lay_out(self, job: Job, folder: str, plotted: bool) -> str:
-        self.plan.layout[folder].append(job.path)
-        if plotted:
-            self._plot(job.rule, folder, [job.path], models=list(job.models))
-        return job.path
+    def _lay_out(self, entry: str, folder: str, plot: Plot | None = None, models: list[str] | None = None) -> str:
+        self.plan.layout[folder].append(entry)
+        if plot:
+            self._plot(plot, folder, [entry], models)
+        return entry
 
-    def _plot(
-        self, name: str, folder: str, needs: list[str], function: str = "plot", across: Any = None, **more: Any
-    ) -> None:
-        code = self.files.code(f"{STEPS}.plots.{name}", "innerproduct.pipeline.draw")
-        more |= {"name": name, "function": function, "needs": needs, "across": across}
-        more["preload"] = ["innerproduct.pipeline.images"]
-        job = self._add("plot", f"plot {folder}", [name, function, needs, across], code, may_fail=True, **more)
-        self.plan.layout[folder].append(job.path)
+    def _plot_of(self, step: Step, function: str) -> Plot | None:
+        if function not in step.plots:
+            return None
+        borrowed = step.replaces and not self.files.code(f"{STEPS}.plots.{step.name}", FIGURES).own_code
+        return Plot(step.name, function, borrowed=borrowed)
+
+    def _plot(self, plot: Plot, folder: str, needs: list[str], models: list[str] | None = None) -> None:
+        job = Job(rule="plot", title=f"plot {folder}", plot=plot, needs=needs, preload=[FIGURES], may_fail=True)
+        job.models = list(models or [])
+        code = self.files.code(f"{STEPS}.plots.{plot.name}", FIGURES)
+        self.plan.layout[folder].append(self._add(job, [plot, needs], code))
+
+    def _plot_across(self) -> None:
+        contents = self.plan.contents
+        for name, step in self.steps.items():
+            entries = {model: of_model[name] for model, of_model in contents.results.items() if name in of_model}
+            if entries and (plot := self._plot_of(step, "plot_all")):
+                self._plot(replace(plot, across=[*entries]), f"across/{name}", [*entries.values()])
+        pairs = {(a, b): entry for a, b, entry in contents.comparisons if entry}
+        if len(pairs) > 1 and "plot_pairs" in functions_in("plots/compare.py"):
+            self._plot(Plot("compare", "plot_pairs", [*pairs]), "across/compare", [*pairs.values()])
 
     def _collect(self) -> str:
         contents, code = self.plan.contents, self.files.code("innerproduct.results.collect")
         # As text, because the order of the models and the inputs is kept in numbers.json.
-        entry = self._add("collect", "collect", repr(contents), code, needs=contents.entries(), priority=1).path
+        entry = self._add(
+            Job(rule="collect", title="collect", needs=contents.entries(), priority=1), repr(contents), code
+        )
         if any(source.series for source in self.plan.sources.values()):
-            self._plot("revisions", "across/revisions", [entry])
+            self._plot(Plot("revisions"), "across/revisions", [entry])
         return entry
 
     def _judge(self, collected: str, architectures: list[Path]) -> str:
@@ -209,29 +268,28 @@ class Planner:
         }
         named = {str(place): file.absolute() for place, file in enumerate(architectures)}
         read = self.files.data(claims | named | files_under(ARCHITECTURES))
-        identity = [
-            collected,
-            {name: (step.parameters, step.own) for name, step in self.steps.items()},
-            repr(self.settings.export),
-        ]
+        steps = {name: (step.parameters, step.own) for name, step in self.steps.items()}
+        job = Job(rule="claims", title="judge the claims", needs=[collected], priority=1)
+        job.preload = ["innerproduct.claims.judge", "innerproduct.base.tables"]
         code = self.files.code("innerproduct.claims.judge")
-        more = {
-            "needs": [collected],
-            "preload": ["innerproduct.claims.judge", "innerproduct.base.tables"],
-            "priority": 1,
-        }
-        return self._lay_out(self._add("claims", "judge the claims", identity, code, read, **more), ".", plotted=False)
+        return self._lay_out(self._add(job, [collected, steps, repr(self.settings.export)], code, read), ".")
 
     def _report(self) -> str:
         settings = self.settings.report
-        folders = [
-            *layered("templates")[::-1],
-            *([Path(settings["fonts"]).expanduser()] if "fonts" in settings else []),
-        ]
-        read = [self.files.data(files_under(folder.absolute())) for folder in folders]
+        fonts = [Path(settings["fonts"]).expanduser()] if "fonts" in settings else []
+        read = [self.files.data(files_under(folder.absolute())) for folder in (*layered("templates")[::-1], *fonts)]
         read.append(self.files.data({name: step.file for name, step in self.steps.items()}))
         read.append(self.files.code("innerproduct.report.build"))
         identity = [self.plan.layout, settings, keys.versions(("markdown-it-py", "matplotlib"))]
         needs = list(dict.fromkeys(entry for entries in self.plan.layout.values() for entry in entries))
-        more = {"needs": needs, "preload": ["innerproduct.report.preload"]}
-        return self._add("report", "write the report", identity, *read, **more).path
+        job = Job(rule="report", title="write the report", needs=needs, preload=["innerproduct.report.preload"])
+        return self._add(job, identity, *read)
+
+
+def _files_of(source: Source) -> list[str]:
+    return [
+        source.config_file,
+        *source.stamps,
+        *map(str, source.paths),
+        *(_files_of(source.base) if source.base else []),
+    ]

@@ -13,6 +13,7 @@ from innerproduct.base.errors import listing
 from innerproduct.base.files import PARTIAL, file_sha256, read_memo, sha256, to_json, write
 from innerproduct.base.paths import CACHE, RESULTS
 from innerproduct.base.terminal import say
+from innerproduct.claims.judge import strict_failures
 from innerproduct.config.settings import Settings
 from innerproduct.pipeline.cache import load, load_folders
 from innerproduct.pipeline.plan import Plan
@@ -33,7 +34,11 @@ class Receipt:
     errors: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     tally: str = ""
-    passes: bool = False
+    strict_failures: list[str] = field(default_factory=list)
+
+    @property
+    def passes(self) -> bool:
+        return not self.errors and not self.strict_failures
 
     def is_of(self, key: str) -> bool:
         return self.key == key and all(_hash_of(name) == expected for name, expected in self.files.items())
@@ -41,20 +46,20 @@ class Receipt:
 
 def read_receipt() -> Receipt:
     stored = read_memo(RECEIPTS[0]) or read_memo(RECEIPTS[1])
-    return Receipt(**{one.name: stored[one.name] for one in fields(Receipt) if one.name in stored})
+    return Receipt(**{part.name: stored[part.name] for part in fields(Receipt) if part.name in stored})
 
 
 def publish(plan: Plan, settings: Settings) -> None:
     numbers, folders = load(plan.numbers).numbers, load_folders(plan.layout)
-    files = {Path(place, name).as_posix(): one for place, held in folders.items() for name, one in held.files.items()}
+    files = {Path(place, name).as_posix(): file for place, held in folders.items() for name, file in held.files.items()}
     files |= load(plan.report).files
     files["config.yaml"] = yaml.safe_dump(settings.resolved, sort_keys=False, allow_unicode=True).encode()
     files["numbers.json"] = _laid_out(numbers).encode(errors="backslashreplace")
     plots = [(f"the plot in {place}", held.plot_failure) for place, held in folders.items() if held.plot_failure]
     errors = _by_reason([*failures(numbers), *plots])
-    passes = not errors and not (numbers["tally"]["differs"] and settings.strict)
+    strict = strict_failures(numbers) if settings.strict else []
     hashes = {name: sha256(content) for name, content in files.items()}
-    swap(files, Receipt(plan.key, hashes, {}, errors, _findings(numbers), tally_sentence(numbers["tally"]), passes))
+    swap(files, Receipt(plan.key, hashes, {}, errors, _findings(numbers), tally_sentence(numbers["tally"]), strict))
 
 
 def swap(files: dict[str, bytes], receipt: Receipt) -> None:
@@ -62,7 +67,9 @@ def swap(files: dict[str, bytes], receipt: Receipt) -> None:
     before = read_receipt()
     present = {name: _hash_of(name) for name in (*before.earlier, *before.files, *files)}
     ours = {
-        name: one for name, one in present.items() if one and one in (before.files.get(name), before.earlier.get(name))
+        name: hashed
+        for name, hashed in present.items()
+        if hashed and hashed in (before.files.get(name), before.earlier.get(name))
     }
     changed = [name for name in files if present[name] != receipt.files[name]]
     leaving = [name for name in ours if name in changed or name not in files]
@@ -114,7 +121,7 @@ def _hidden(name: str, age: str) -> Path:
 def _free_name(name: str) -> Path:
     path = RESULTS / name
     names = (path.with_stem(f"{path.stem}.yours{f'-{count}' if count > 1 else ''}") for count in itertools.count(1))
-    return next(one for one in names if not one.exists())
+    return next(name for name in names if not name.exists())
 
 
 def _by_reason(failed: Iterable[tuple[str, str]]) -> list[str]:
@@ -125,9 +132,9 @@ def _by_reason(failed: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def _findings(numbers: Numbers) -> list[str]:
-    waiting = [one for one in numbers["claims"] if one["own"] and one["verdict"] == "not run"]
-    lines = [f"Not run: {one['id']}, because {one['reason']}" for one in waiting[:10]]
-    for claim in [one for one in numbers["claims"] if one["verdict"] == "differs"][:10]:
+    waiting = [claim for claim in numbers["claims"] if claim["own"] and claim["verdict"] == "not run"]
+    lines = [f"Not run: {claim['id']}, because {claim['reason']}" for claim in waiting[:10]]
+    for claim in [claim for claim in numbers["claims"] if claim["verdict"] == "differs"][:10]:
         show = repr if isinstance(claim["measured"], str) else str  # a token's leading space must be seen
         measured = claim["shown"] or show(claim["measured"])
         lines.append(f"Differs: {claim['id']}: published {show(claim['published'])}, measured {measured}")

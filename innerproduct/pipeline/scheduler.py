@@ -30,7 +30,7 @@ class Admission:
             self._living.remove(finished)
             self._dismiss(finished)
         for name in [name for name in firsts if name not in self._living]:
-            taken = sum(self._memory[one] for one in (*self._living, name))
+            taken = sum(self._memory[worker] for worker in (*self._living, name))
             if not self._living or (len(self._living) < self._most and taken <= self._budget):
                 self._living.add(name)
         return [job for name, job in firsts.items() if name in self._living]

@@ -7,15 +7,14 @@ from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, layered
 from innerproduct.base.terminal import say
 from innerproduct.claims.export import check_exports
-from innerproduct.claims.load import architecture_files, read_all
-from innerproduct.claims.validate import check_claims
-from innerproduct.config.schema import load_schema
+from innerproduct.claims.load import architecture_files, check_claims, claims_files, read_all
+from innerproduct.config.citation import read_citation
 from innerproduct.config.settings import Settings
-from innerproduct.config.steps import Step, check_inputs, find_steps
-from innerproduct.pipeline.device import choose_device
+from innerproduct.config.steps import Step, choose_steps, find_steps
+from innerproduct.pipeline.device import choose_device, choose_threads
 from innerproduct.pipeline.jobs import Machine
 from innerproduct.pipeline.keys import Files
-from innerproduct.pipeline.plan import Plan, Planner
+from innerproduct.pipeline.plan import Plan, Planner, Wanted
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import SHAPES_ONLY
 
@@ -28,33 +27,44 @@ LAST_KEYS = CACHE / "models.json"
 class Setup:
     """Making one finds the mistakes that can be found without a model."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, partial: bool = False) -> None:
+        """With `partial`, only steps will be run, so the config's claims and exports are not read."""
         self.settings = settings
         self.steps: dict[str, Step] = find_steps()
         names = [entry.name for entry in settings.models]
-        check_inputs(settings.inputs, self.steps, set(load_schema("inputs")["properties"]))
-        claims = read_all(settings.own_claims, names)
+        settings.check_inputs(self.steps.values())
+        for entry in settings.models:
+            choose_steps(f"model {entry.series or entry.name!r}", entry.steps, self.steps)
+        self._claims_files = [] if partial else claims_files(settings.own_claims, names)
+        claims, export = read_all(self._claims_files, names), {} if partial else settings.export
         self._architectures = architecture_files(claims)
-        for note in [*check_claims(claims, self.steps), *check_exports(settings.export, names)]:
+        for note in [*check_claims(claims, self.steps), *check_exports(export, names)]:
             say(f"Note: {note}")
         report = settings.report
+        read_citation(report)
         chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
         for chapter in set(report["chapters"]) - chapters:
             raise UserError(f"report.chapters names {chapter!r}, which is not a chapter. {suggest(chapter, chapters)}")
         if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
             raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
 
-    def plan(self, writes: bool, local: bool = True, names_absent: bool = True) -> Plan:
-        """Without `writes`, no weights are downloaded and nothing in the working directory changes."""
+    def plan(self, writes: bool, local: bool = True, names_absent: bool = True, wanted: Wanted | None = None) -> Plan:
+        """Without `writes`, no weights are downloaded and nothing in the working directory changes.
+
+        Without `local`, the jobs are for a cluster, where each has the threads that it asks for.
+        """
         settings = self.settings
         memory = settings.memory and max(settings.memory - OTHER_PROCESSES, settings.memory // 4)
-        machine = Machine(choose_device(settings.device, remember=writes), settings.threads, memory)
-        resolver = Resolver(settings.inputs, loads_here=local, memory=memory)
+        threads = choose_threads(settings.threads) if local else settings.threads
+        machine = Machine(choose_device(settings.device, remember=writes), threads, memory)
+        resolver = Resolver(settings.inputs, loads_here=local and writes, memory=memory)
         files = Files(resolver.hashes, self.steps)
         try:
             compared = {name for pair in settings.compare for name in pair}
             sources = resolver.resolve(settings.models, download=False, tolerated=compared, dry_run=not writes)
-            plan = Planner(settings, self.steps, sources, machine, files).make(self._architectures)
+            plan = Planner(settings, self.steps, sources, machine, files, wanted).make(
+                self._claims_files, self._architectures
+            )
         finally:
             if writes:
                 resolver.hashes.save()

@@ -1,5 +1,6 @@
 """Run a step on a model, with what it can ask for besides its inputs: the loaded model, and its architecture."""
 
+import sys
 from typing import Any
 
 from innerproduct.config.steps import Step
@@ -13,6 +14,12 @@ def measure_model(step: Step, inputs: dict[str, Any], source: Source, on: Machin
     offered = ["model", "architecture"] if source.status == MEASURED else ["architecture"]
     wanted = [name for name in offered if name in step.parameters]
     return run_step(step.name, inputs | supply(source, wanted, on.device, on.threads, on.memory))
+
+
+def measure_foundation(step: str, inputs: dict[str, Any], on: Machine) -> Outcome:
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(on.threads)
+    return run_step(step, inputs)
 
 
 def load_model(source: Source, on: Machine) -> None:
@@ -30,11 +37,7 @@ def supply(source: Source, wanted: list[str], device: str, threads: int, memory:
 
 
 def set_up_torch(threads: int) -> None:
-    import psutil
     import torch
 
-    # Not from --cores: the number of threads decides the order of additions, and so the last bits.
-    process = psutil.Process()
-    cores = len(process.cpu_affinity() or []) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    torch.set_num_threads(min(threads, cores or threads))
+    torch.set_num_threads(threads)
     torch.set_grad_enabled(False)

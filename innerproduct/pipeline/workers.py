@@ -1,34 +1,49 @@
-"""The processes that do the jobs: one for each model, and a few without torch for the rest."""
+"""The processes that do the jobs: one for each model, one for each job of the user's, and a few for the rest."""
 
 import signal
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import psutil
 
 from innerproduct.pipeline.fork_server import ForkServer
-from innerproduct.pipeline.worker_loop import Order, Trouble
+from innerproduct.pipeline.tasks import Task, TaskError
 
 
 class Stopped(Exception):
     """The run is ending, so nothing more is done or stored."""
 
 
-class _Worker:
-    def __init__(self, server: ForkServer) -> None:
-        self._server = server
-        self._process, self._connection = server.fork()
+class Worker:
+    def __init__(self, server: ForkServer, is_stopped: Callable[[], bool]) -> None:
+        self._server, self._is_stopped = server, is_stopped
+        self._process: int | None = None
 
-    def do(self, order: Order) -> Trouble | None:
-        self._connection.send(order)
-        while not self._connection.poll(1):
-            # A process that a step started can keep the line open after the worker has died.
-            if not _is_running(self._process):
-                raise EOFError
-        return self._connection.recv()
+    @property
+    def is_alive(self) -> bool:
+        return self._process is not None
+
+    def do(self, task: Task) -> TaskError | None:
+        try:
+            if self._process is None:
+                self._process, self._connection = self._server.fork()
+            self._connection.send(task)
+            while not self._connection.poll(1):
+                # A process that a step started can keep the line open after the worker has died.
+                if not _is_running(self._process):
+                    raise EOFError
+            return self._connection.recv()
+        except (EOFError, OSError):
+            status = self.end()
+            if self._is_stopped():
+                raise Stopped from None
+            return TaskError(_cause_of_death(status), refusal=False)
 
     def end(self) -> int | None:
-        status = self._server.end(self._process)
+        if self._process is None:
+            return None
+        status, self._process = self._server.end(self._process), None
         self._connection.close()
         return status
 
@@ -37,7 +52,7 @@ class Workers:
     def __init__(self) -> None:
         self._servers: dict[bool, ForkServer] = {}  # by whether it has torch
         self._preload: dict[bool, list[str]] = {False: [], True: []}
-        self._idle: dict[str | None, list[_Worker]] = {}
+        self._idle: dict[str | None, list[Worker]] = {}
         self._starting = threading.RLock()
         self._stopped = False
 
@@ -48,21 +63,21 @@ class Workers:
                 self._server(with_torch).preload(further)
             self._preload[with_torch] += further
 
-    def do(self, name: str | None, order: Order) -> Trouble | None:
-        """In the worker of this name, or in any without torch."""
-        idle, worker = self._idle.setdefault(name, []), None
+    @contextmanager
+    def lend(self, name: str | None, alone: bool) -> Iterator[Worker]:
+        """The worker of this name, or any without torch. With `alone`, a new one that no later job sees."""
+        if alone and name:
+            self.dismiss(name)
+        with self._starting:
+            idle = [] if alone else self._idle.get(name, [])
+            worker = idle.pop() if idle else Worker(self._server(name is not None), lambda: self._stopped)
         try:
-            with self._starting:
-                worker = idle.pop() if idle else None
-            worker = worker or _Worker(self._server(name is not None))
-            trouble = worker.do(order)
-        except (EOFError, OSError):
-            status = worker.end() if worker else None
-            if self._stopped:
-                raise Stopped from None
-            return Trouble(_cause_of_death(status), refusal=False)
-        idle.append(worker)
-        return trouble
+            yield worker
+        finally:
+            if alone:
+                worker.end()
+            elif worker.is_alive:
+                self._idle.setdefault(name, []).append(worker)
 
     def dismiss(self, name: str) -> None:
         """Its exit gives the model's memory back."""

@@ -1,49 +1,70 @@
 """Gather every stored result into the shape of numbers.json."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from innerproduct.results.comparison import listed
 from innerproduct.results.numbers import FORMAT, Numbers
 from innerproduct.results.outcome import Outcome
 from innerproduct.sources.shapes import shape_settings
-from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
+from innerproduct.sources.source import MEASURED, Source
 
 NOT_FETCHED = Outcome(skipped="one of the two models could not be fetched")
 DESCRIBED = ("name", "status", "repo", "revision", "commit", "dtype", "architecture", "series", "reason")
+# The path of a result's cache entry, or why no job was planned for it.
+Planned = str | Outcome
+
+
+@dataclass(frozen=True)
+class Provenance:
+    device: str
+    threads: int
+    versions: dict[str, str | None]
 
 
 @dataclass
 class Contents:
-    """What goes into numbers.json. Each result is given by the path of its cache entry."""
+    """What goes into numbers.json."""
 
     sources: list[Numbers]
-    steps: list[str]
     inputs: Numbers
-    provenance: Numbers
-    results: dict[str, dict[str, str]] = field(default_factory=dict)
+    provenance: Provenance
+    models: dict[str, dict[str, Planned]] = field(default_factory=dict)  # by model, then by step
     foundations: dict[str, str] = field(default_factory=dict)
     comparisons: list[tuple[str, str, str | None]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, sources: list[Source], steps: list[str], inputs: Numbers, provenance: Numbers) -> "Contents":
-        return cls(list(map(_described, sources)), steps, inputs, provenance)
+    def of(cls, sources: list[Source], inputs: Numbers, provenance: Provenance) -> "Contents":
+        return cls(list(map(_described, sources)), inputs, provenance)
+
+    @property
+    def results(self) -> dict[str, dict[str, str]]:
+        """Of `models`, those that have an entry."""
+        return {
+            model: {step: entry for step, entry in planned.items() if isinstance(entry, str)}
+            for model, planned in self.models.items()
+        }
 
     def entries(self) -> list[str]:
         paths = [path for group in (*self.results.values(), self.foundations) for path in group.values()]
         return list(dict.fromkeys([*paths, *(path for _, _, path in self.comparisons if path)]))
 
     def collect(self, load: Callable[[str], Outcome]) -> Numbers:
-        outcomes = {name: {step: load(path) for step, path in paths.items()} for name, paths in self.results.items()}
-        models = {source["name"]: _model(source, self.steps, outcomes[source["name"]]) for source in self.sources}
+        def outcome(planned: Planned) -> Outcome:
+            return load(planned) if isinstance(planned, str) else planned
+
+        models = {}
+        for source in self.sources:
+            planned = self.models[source["name"]]
+            models[source["name"]] = _model(source, {step: outcome(each).stored() for step, each in planned.items()})
         return {
             "format": FORMAT,
             "inputs": self.inputs,
             "models": models,
             "identical_weights": _identical_weights(models),
             "foundations": {step: load(path).stored() for step, path in self.foundations.items()},
-            "comparisons": [listed(a, b, load(one) if one else NOT_FETCHED, models) for a, b, one in self.comparisons],
-            "provenance": self.provenance,
+            "comparisons": [listed(a, b, outcome(each or NOT_FETCHED), models) for a, b, each in self.comparisons],
+            "provenance": asdict(self.provenance),
         }
 
 
@@ -57,12 +78,8 @@ def _described(source: Source) -> Numbers:
     return {key: getattr(source, key) for key in DESCRIBED} | {key: value or None for key, value in further.items()}
 
 
-def _model(source: Numbers, steps: list[str], outcomes: dict[str, Outcome]) -> Numbers:
+def _model(source: Numbers, measured: dict[str, Numbers]) -> Numbers:
     status = source["status"]
-    absent = Outcome(
-        skipped="the model could not be fetched" if status == UNAVAILABLE else "it needs the model's weights"
-    )
-    measured = {step: outcomes.get(step, absent).stored() for step in steps}
     about = {key: value for key, value in source.items() if key not in ("name", "status")}
     about["dtype"] = measured.get("checkpoint", {}).get("dtype", source["dtype"]) if status == MEASURED else None
     return {"status": status, "source": about, **measured}

@@ -5,7 +5,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from innerproduct.config.names import own_names
 from innerproduct.numbers import NoResult, look_up
 from innerproduct.plotting import BLUE, canvas, label
 
@@ -26,7 +25,7 @@ def plot(numbers: dict[str, Any]) -> dict[str, Figure]:
         if model["source"]["series"]:
             series.setdefault(model["source"]["series"], []).append(model)
     figures = {f"series-{place}": across(models) for place, models in enumerate(series.values(), start=1)}
-    for place, models in enumerate(series.values() if "split" not in own_names().steps else [], start=1):
+    for place, models in enumerate(series.values(), start=1):
         if any("blocks" in model.get("split", {}) for model in models):
             figures[f"split-{place}"] = shares(models)
     return figures

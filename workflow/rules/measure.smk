@@ -1,8 +1,6 @@
 # One rule for each file in steps/. The parameters of its `measure` say which inputs it reads, and whether a model.
 
-from innerproduct.pipeline.tasks import run_step
-from innerproduct.pipeline.plan import inputs_of
-from innerproduct.pipeline.step_args import load_model, measure_model
+from innerproduct.pipeline.step_args import load_model, measure_foundation, measure_model
 
 for step in [step for step in RUN.steps.values() if not step.is_foundation]:
 
@@ -28,7 +26,7 @@ for step in [step for step in RUN.steps.values() if not step.is_foundation]:
         params:
             step=step.name,
             model=lambda wildcards: RUN.job(wildcards).models[0],
-            inputs=lambda wildcards, step=step: inputs_of(step, SETTINGS),
+            inputs=lambda wildcards, step=step: SETTINGS.inputs_of(step),
             machine=lambda wildcards: RUN.plan.machine,
         message:
             "{params.model}: {params.step}"
@@ -54,8 +52,8 @@ for step in [step for step in RUN.steps.values() if step.is_foundation]:
         localrule: True
         params:
             step=step.name,
-            inputs=lambda wildcards, step=step: inputs_of(step, SETTINGS),
+            inputs=lambda wildcards, step=step: SETTINGS.inputs_of(step),
         message:
             "{params.step}"
         run:
-            RUN.in_worker(wildcards, log, partial(run_step, params.step, params.inputs))
+            RUN.in_worker(wildcards, log, partial(measure_foundation, params.step, params.inputs, RUN.plan.machine))

@@ -1,6 +1,6 @@
 # From stored results to the report. These run in workers that have no torch.
 
-from innerproduct.pipeline import assemble, draw
+from innerproduct.pipeline import assemble
 
 
 rule plot:
@@ -13,14 +13,11 @@ rule plot:
         "results/.cache/logs/plot/{key}.log",
     localrule: True
     params:
-        name=lambda wildcards: RUN.job(wildcards).name,
-        function=lambda wildcards: RUN.job(wildcards).function,
-        across=lambda wildcards: RUN.job(wildcards).across,
+        name=lambda wildcards: RUN.job(wildcards).plot.name,
     message:
         "plot {params.name}"
     run:
-        task = partial(draw.plot, params.name, params.function, RUN.job(wildcards).needs, params.across)
-        RUN.in_worker(wildcards, log, task)
+        RUN.in_worker(wildcards, log, partial(assemble.draw, RUN.job(wildcards).plot, RUN.job(wildcards).needs))
 
 
 rule collect:
