@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from innerproduct.formats.packed.header import not_simulated
 from innerproduct.formats.summary import summarise
 from innerproduct.probe.model import Model
 from innerproduct.probe.products import Product
@@ -63,7 +64,7 @@ def measure(model: Model, prompt: str) -> Result:
         "quantised": summary.quantised,
         "adapter_bytes": summary.adapter_size,
         "formats": shares,
-        "not_simulated": source.runtime.not_run if source else [],
+        "not_simulated": not_simulated(source.settings) if source else [],
         "matrix": model.anatomy(ids).name_of(seen.operation, seen.piece),
         "stored_in_out": seen.operation.stored_in_out,
         "length": len(row),

@@ -1,1 +1,0 @@
-"""AWQ, as AutoAWQ writes it."""

@@ -1,1 +1,0 @@
-"""compressed-tensors, as llm-compressor writes it."""

@@ -1,1 +1,0 @@
-"""GPTQ, as AutoGPTQ and GPTQModel write it."""

@@ -1,1 +1,0 @@
-"""Checkpoints that mlx-lm has converted."""

@@ -1,1 +1,0 @@
-"""MXFP4, as the experts of gpt-oss are stored."""

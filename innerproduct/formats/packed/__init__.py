@@ -1,0 +1,1 @@
+"""Quantised safetensors, read as the plain matrices that they stand for."""
