@@ -80,7 +80,7 @@ def _carry_out(task: Task, log: TextIO) -> TaskError | None:
     faulthandler.enable(log)
     with redirect_stdout(_Tee(sys.stdout, log, task.quiet)), redirect_stderr(_Tee(sys.stderr, log, task.quiet)):
         try:
-            _seed(every_generator=bool(recorder))
+            seed(every_generator=bool(recorder))
             with recorder.recording(files_named_in(job.own_code)) if recorder else nullcontext():
                 outcome = task.action()
             if recorder and recorder.depfile.uncached:
@@ -108,7 +108,7 @@ def _carry_out(task: Task, log: TextIO) -> TaskError | None:
     return error
 
 
-def _seed(every_generator: bool) -> None:
+def seed(every_generator: bool) -> None:
     """With `every_generator`, for a process that ends with its job, also those that are made later with no seed."""
     random.seed(0)
     if torch := sys.modules.get("torch"):
@@ -118,9 +118,9 @@ def _seed(every_generator: bool) -> None:
 
         numpy.random.seed(0)
         if every_generator:
-            seeds, seed = random.Random(0), random.Random.seed
+            seeds, plain = random.Random(0), random.Random.seed
             vars(numpy.random.bit_generator)["randbits"] = seeds.getrandbits
-            random.Random.seed = lambda self, a=None, version=2: seed(  # type: ignore[method-assign]
+            random.Random.seed = lambda self, a=None, version=2: plain(  # type: ignore[method-assign]
                 self, seeds.getrandbits(64) if a is None else a, version
             )
 
