@@ -1,11 +1,23 @@
-"""What the steps and the rules share. Importing this package, or planning a run, never imports torch."""
+"""The linear algebra inside a language model. Importing this package, or planning a run, never imports torch."""
 
 import importlib
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from innerproduct.api import load, measure
+    from innerproduct.base.errors import DoesNotApply, UserError
     from innerproduct.results.comparison import Comparison
+
+__all__ = ["DoesNotApply", "UserError", "compare", "load", "measure"]
+# Imported on first use: every job imports this package, and none needs them.
+_LATE = {"load": "api", "measure": "api", "DoesNotApply": "base.errors", "UserError": "base.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'innerproduct' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"innerproduct.{_LATE[name]}"), name)
 
 
 def compare(

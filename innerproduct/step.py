@@ -1,11 +1,14 @@
-"""What a step hands back."""
+"""What a step hands back, and how it reads the shipped inputs. Nothing here imports torch."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from innerproduct.base.errors import DoesNotApply
+from innerproduct.base.errors import DoesNotApply, UserError
+from innerproduct.base.terminal import say
+from innerproduct.config.cases import Case, Cases, read_cases
+from innerproduct.config.schema import load_schema
 
-__all__ = ["DoesNotApply", "Result"]
+__all__ = ["Case", "Cases", "DoesNotApply", "Result", "UserError", "default_input", "read_cases", "say"]
 
 
 @dataclass
@@ -14,3 +17,8 @@ class Result:
 
     numbers: dict[str, Any]
     tables: dict[str, Any] = field(default_factory=dict)
+
+
+def default_input(name: str) -> Any:
+    """The user did not choose it, so it need not suit their model, and should never stop their run."""
+    return load_schema("inputs")["properties"][name]["default"]

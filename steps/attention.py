@@ -5,49 +5,40 @@ from typing import Any
 
 import torch
 
-from innerproduct.probe.model import LONG_PROMPT, Model
-from innerproduct.probe.operations import ATTENTION
-from innerproduct.probe.residual.by_hand import Attended
-from innerproduct.probe.residual.following import attending_blocks, follow_prompt
-from innerproduct.probe.residual.shares import split_prompt
-from innerproduct.probe.tolerance import worst
+from innerproduct.linalg import worst
+from innerproduct.model import LONG_PROMPT, Attended, Model
 from innerproduct.step import DoesNotApply, Result
 
-STANDARD = ["attention", "rival"]  # these names have the workflow's meaning here, and in a copy of this file
 EXTRAS = ("position bias", "soft cap", "sink")
 SHOWN = 12  # tokens in the worked head's table
 LISTED = 16  # in a longer prompt, the report shows only the tokens that each head weighs most
 
 
 def measure(model: Model, prompt: str, target: str, rival: str | None = None) -> Result:
-    ids = model.tokens.encode(prompt, "prompt")
-    seen, tokens = follow_prompt(model, ids), model.tokens.pieces(ids)
-    if not seen.attended:
-        unseen = seen.anatomy.trace.of_kind(ATTENTION)
-        raise DoesNotApply("its attention takes a form that is not read" if unseen else "this model has no attention")
-    if len(seen.outputs) > len(seen.anatomy.blocks):
-        raise DoesNotApply("its blocks run more than once, so a head has no one set of weights")
-    if not all(one.weights.isfinite().all() for one in seen.attended):
+    example = model.tokens.example(prompt, target, rival)
+    ids = example.prompt
+    attended, tokens = model.attention(ids), model.tokens.pieces(ids)
+    if not all(one.weights.isfinite().all() for one in attended):
         raise DoesNotApply("some attention weights are not finite")
     heads: dict[int, list[tuple[Attended, int]]] = {}
-    for one in seen.attended:
+    for one in attended:
         heads.setdefault(one.block, []).extend((one, head) for head in range(len(one.weights)))
 
     block, head, chosen = next(iter(heads)), 0, "first"
     with suppress(DoesNotApply):
-        for top in split_prompt(model, ids, target, rival).largest_heads(1):
+        for top in model.split(example).largest_heads(1):
             block, head, chosen = top["block"], top["head"], "largest share"
 
     weights = {at: torch.stack([one.weights[i] for one, i in own]) for at, own in heads.items()}
     numbers: dict[str, Any] = {
         "tokens": tokens,
         "blocks": [{"block": at, "weights": to_store(rows)} for at, rows in weights.items()],
-        "unread_blocks": [at for at in attending_blocks(seen.anatomy) if at not in heads],
+        "unread_blocks": [at for at in model.anatomy(ids).attending_blocks if at not in heads],
         "heads": sum(map(len, heads.values())),
-        **worst(one.check for one in seen.attended).numbers(),
+        **worst(one.check for one in attended).numbers(),
         "on_first_token": torch.cat([rows[:, 0] for rows in weights.values()]).mean(),
         "worked": {"block": block, "head": head, "chosen": chosen, **worked(*heads[block][head], tokens)},
-        **({"spread": spread(seen.attended)} if len(ids) > 1 else {}),
+        **({"spread": spread(attended)} if len(ids) > 1 else {}),
     }
     if len(ids) > LISTED:
         numbers["blocks_in_brief"] = [{"block": at, **heaviest(rows)} for at, rows in weights.items()]
@@ -57,7 +48,7 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
         for head, (row, top) in enumerate(zip(rows, rows.argmax(1).tolist(), strict=True))
     ]
     with suppress(DoesNotApply):
-        largest = split_prompt(model, ids, target, rival).largest_heads()
+        largest = model.split(example).largest_heads()
         by_name = {(row["block"], row["head"]): row for row in every_head}
         numbers["largest"] = [
             by_name[name] | top for top in largest if (name := (top["block"], top["head"])) in by_name
@@ -98,7 +89,7 @@ def worked(one: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
         "extras": one.extras,
         "keys": keys,
         "top": keys[shown.index(top)],
-        "terms": [{"q": q, "k": k} for q, k in one.terms[head].T],
+        "terms": [{"q": q, "k": k} for q, k in one.terms[head].T[:3]],
         "all_weights": weights.sum(),  # less than 1 where a sink takes the rest
         "weighted_sum": weights @ values,
         "output": one.first_output[head],

@@ -4,17 +4,19 @@ from typing import Any
 
 import torch
 
-from innerproduct.probe.model import Model
-from innerproduct.probe.tolerance import check_product, worst
-from innerproduct.probe.up_projection import catch_batch, catch_widening
+from innerproduct.linalg import check_product, worst
+from innerproduct.model import Model
 from innerproduct.step import Result
 
+KEY_NUMBERS = ["tokens", "tokens_equal"]
+MARGINS = {"solo_drift": "rounding"}
 
-def measure(model: Model, prompt: str, other_prompt: str) -> Result:
-    prompts = [model.tokens.encode(prompt, "prompt"), model.tokens.encode(other_prompt, "other_prompt")]
-    anatomy, matrix = model.anatomy(prompts[0]), catch_widening(model, prompts[0])
+
+def measure(model: Model, prompt: str, other_prompt: str, target: str, *, rival: str | None = None) -> Result:
+    prompts = [model.tokens.example(prompt, target, rival).prompt, model.tokens.encode(other_prompt, "other_prompt")]
+    anatomy = model.anatomy(prompts[0])
     part = anatomy.feed_forward()
-    seen = catch_batch(model, prompts, part, matrix)
+    seen = model.up_projection(prompts[0], prompts)
     x, weight, bias, y = seen.x, seen.weight, seen.bias, seen.y  # x is [2, T, in], and y is [2, T, out]
 
     places = [(row, position) for row, ids in enumerate(prompts) for position in range(len(ids))]
@@ -22,7 +24,7 @@ def measure(model: Model, prompt: str, other_prompt: str) -> Result:
     flat = check_product(y, x.flatten(0, 1), weight, bias)
 
     # The shorter prompt is padded. Padding must not change what its real tokens bring to the matrix.
-    solo = [catch_batch(model, [ids], part, matrix).y[0].float() for ids in prompts]
+    solo = [model.up_projection(prompts[0], [ids]).y[0].float() for ids in prompts]
     drift = torch.stack([(y[row, : len(own)] - own).norm() / own.norm() for row, own in enumerate(solo)]).max()
 
     numbers: dict[str, Any] = {

@@ -1,49 +1,159 @@
-"""The split on many prompts at once: each one's lead, and the mean of their shares."""
+"""The split on many prompts at once: each one's lead, the mean of their shares, and each condition's mean."""
 
+import math
+import statistics
+from collections import Counter
 from typing import Any
 
-from innerproduct.config.schema import load_schema
-from innerproduct.probe.model import Model
-from innerproduct.probe.residual.cases import Case, read_cases, split_cases
-from innerproduct.probe.residual.shares import Shares, mean_of
-from innerproduct.step import DoesNotApply, Result
+import torch
 
-from .split import about_sum
+from innerproduct.model import Example, Model, Shares
+from innerproduct.step import Case, Cases, DoesNotApply, Result, read_cases
 
-STANDARD = ["cases"]  # this name has the workflow's meaning here, and in a copy of this file
+from ._examples import examples_of
+from ._sums import about_sum
+
+CLEAR = 2  # standard errors, within which a difference is no finding
 
 
-def measure(model: Model, cases: list[dict[str, Any]] | None = None) -> Result:
-    default = load_schema("inputs")["properties"]["cases"]["default"]
-    cases = default if cases is None else cases
-    if not cases:
+def measure(model: Model, cases: Cases) -> Result:
+    typed = read_cases(cases)
+    if not typed:
         raise DoesNotApply("inputs.cases is empty")
-    read = read_cases(model, cases, lenient=cases == default)
-    found = split_cases(model, [case for case, _ in read if isinstance(case, Case)])
-    outcomes = [found[case] if isinstance(case, Case) else case for case, _ in read]
-    measured = [one for one in outcomes if isinstance(one, Shares)]
-    if not measured:
-        raise DoesNotApply(f"no case could be measured; in the first, {outcomes[0]}")
+    examples, default = examples_of(model, typed, cases)
+    rows = [describe(model, case, example) for case, example in zip(typed, examples, strict=True)]
+    usable = [(row, example) for row, example in zip(rows, examples, strict=True) if isinstance(example, Example)]
 
-    rows = [
-        {key: case[key] for key in ("prompt", "target", "rival") if key in case}
-        | ({"lead": one.lead, **one.check()} if isinstance(one, Shares) else {"lead": None, "left_out": one})
-        | about
-        for case, (_, about), one in zip(cases, read, outcomes, strict=True)
-    ]
-    mean = mean_of(measured)
-    largest = mean.largest_heads()
-    for head in largest:
-        shares = [one.heads[head["block"]][head["head"]] for one in measured]
-        head |= {"lowest": min(shares), "highest": max(shares), "same_sign": sum(s * head["share"] > 0 for s in shares)}
+    tally = Tally()
+    for index, shares in model.split_each([example for _, example in usable]):
+        if isinstance(shares, str):
+            usable[index][0]["left_out"] = shares
+        else:
+            usable[index][0].update(lead=shares.lead, **shares.check())
+            tally.add(shares)
+    add_log_odds(model, usable)
+    if tally.mean is None and all(row["log_odds"] is None for row in rows):
+        raise DoesNotApply(f"no case could be measured; in the first, {rows[0]['left_out']}")
+
+    groups: dict[str | None, list[dict[str, Any]]] = {}
+    for case, row in zip(typed, rows, strict=True):
+        groups.setdefault(case.condition, []).append(row)
+    conditions = [{"condition": condition, **summary(group)} for condition, group in groups.items()]
+    reasons = Counter(row["left_out"] for row in rows if "left_out" in row)
     numbers = {
         "cases": rows,
-        "default": cases == default,
-        "measured": len(measured),
-        "ahead": sum(one.lead > 0 for one in measured),
+        "left_out": [{"reason": reason, "count": count} for reason, count in reasons.items()],
+        **{flag: sum(bool(row.get(flag)) for row in rows) for flag in ("in_pieces", "moved", "bos_missing")},
+        "default": default,
+        "ahead": sum(row["lead"] is not None and row["lead"] > 0 for row in rows),
         "different": sum(row.get("verdict") == "different" for row in rows),
-        "mean": mean.numbers() | about_sum(mean.numbers()),
-        "largest_parts": mean.largest_parts(),
-        "largest": largest,
+        **summary(rows),
+        "conditions": conditions,
+        "mean": tally.mean.numbers() | about_sum(tally.mean.numbers()) if tally.mean else None,
+        "largest_parts": tally.mean.largest_parts() if tally.mean else [],
+        "largest": tally.largest_heads(),
     }
-    return Result(numbers, {"cases": rows, "mean": mean.table()})
+    numbers["findings"] = findings(numbers)
+    return Result(numbers, {"cases": rows, "conditions": conditions, "mean": tally.mean.table() if tally.mean else []})
+
+
+def findings(numbers: dict[str, Any]) -> dict[str, bool]:
+    return {
+        "ahead": numbers["measured"] > 0,
+        "clearly_ahead": numbers["lead_side"] == "above",
+        "clearly_behind": numbers["lead_side"] == "below",
+        "unclear": numbers["lead_side"] == "unclear" and numbers["lead_error"] is not None,
+        "conditions": any(row["condition"] is not None for row in numbers["conditions"]),
+        "accuracy": numbers["judged"] > 0 and (numbers["in_pieces"] > 0 or not numbers["default"]),
+        **{flag: numbers[flag] > 0 for flag in ("in_pieces", "moved", "bos_missing", "different")},
+    }
+
+
+def describe(model: Model, case: Case, example: Example | str) -> dict[str, Any]:
+    answers = {"target": case.target, "rival": case.rival}
+    given = {f"{side}_id" if isinstance(answer, int) else side: answer for side, answer in answers.items()}
+    typed = {"prompt": case.prompt, **given, "condition": case.condition}
+    row = {key: value for key, value in typed.items() if value is not None} | {"lead": None, "log_odds": None}
+    if isinstance(example, str):
+        return row | {"left_out": example}
+    words = {side: word for side, word in (("target", example.target), ("rival", example.rival)) if word}
+    return row | {
+        "tokens": len(example.prompt),
+        "bos": example.prompt[0] == model.tokens.bos,
+        "bos_missing": case.bos and model.tokens.bos is None,
+        "moved": example.moved,
+        "in_pieces": any(len(word.ids) > 1 for word in words.values()),
+        "after_space": any(word.after_space for word in words.values()),
+        **{f"{side}_scored": word.piece for side, word in words.items()},
+    }
+
+
+def add_log_odds(model: Model, usable: list[tuple[dict[str, Any], Example]]) -> None:
+    """The lead is the log-odds of the first pieces. Only the pieces that follow those need a further pass."""
+    firsts, rests = [], []
+    for row, example in usable:
+        if example.rival:
+            firsts.append((row, 0.0 if example.rival.id == example.target.id else row["lead"]))
+            rests += [([*example.prompt, word.id], word.ids[1:]) for word in (example.target, example.rival)]
+    later = model.log_probabilities(rests)
+    for (row, first), target, rival in zip(firsts, later[::2], later[1::2], strict=True):
+        if first is not None and math.isfinite(first + target - rival):
+            row["log_odds"] = first + target - rival
+
+
+def summary(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    leads = [row["lead"] for row in rows if row["lead"] is not None]
+    right = [float(row["log_odds"] > 0) for row in rows if row["log_odds"] is not None]
+    (lead, lead_error), (accuracy, accuracy_error) = mean_and_error(leads), mean_and_error(right)
+    # By the error that a coin would have: a few cases that are all right have no spread of their own.
+    coin_error = 0.5 / math.sqrt(len(right)) if len(right) > 1 else None
+    return {
+        "count": len(rows),
+        "measured": len(leads),
+        "lead": lead,
+        "lead_error": lead_error,
+        "lead_side": side(lead, lead_error, 0),
+        "judged": len(right),
+        "accuracy": accuracy,
+        "accuracy_error": accuracy_error,
+        "accuracy_side": side(accuracy, coin_error and max(coin_error, accuracy_error or 0), 0.5),
+    }
+
+
+def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:
+    error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+    return statistics.fmean(values) if values else None, error
+
+
+def side(value: float | None, error: float | None, chance: float) -> str:
+    if value is None or error is None or abs(value - chance) <= CLEAR * error:
+        return "unclear"
+    return "above" if value > chance else "below"
+
+
+class Tally:
+    """What is kept of the cases' shares, which does not grow with their number."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.mean: Shares | None = None
+        self.lowest, self.highest = torch.tensor(math.inf), torch.tensor(-math.inf)  # then one for each head
+        self.signs = torch.tensor(0)  # then [2, heads]: in how many cases a share was above 0, and below
+
+    def add(self, shares: Shares) -> None:
+        self.count += 1
+        self.mean = self.mean.toward(shares, 1 / self.count) if self.mean else shares
+        heads = torch.tensor([share for block in shares.heads.values() for share in block], dtype=torch.float64)
+        self.lowest, self.highest = heads.minimum(self.lowest), heads.maximum(self.highest)
+        self.signs = self.signs + torch.stack([heads > 0, heads < 0])
+
+    def largest_heads(self) -> list[dict[str, Any]]:
+        if self.mean is None:
+            return []
+        every = [(block, head) for block, heads in self.mean.heads.items() for head in range(len(heads))]
+        largest = self.mean.largest_heads()
+        for head in largest:
+            at = every.index((head["block"], head["head"]))
+            same_sign = self.signs[int(head["share"] < 0), at]
+            head |= {"lowest": self.lowest[at], "highest": self.highest[at], "same_sign": same_sign}
+        return largest

@@ -1,9 +1,7 @@
 """Which weights were loaded, whether any is not a usable number, and what else is odd about their files."""
 
-from innerproduct.base.terminal import say
-from innerproduct.probe.model import Model
-from innerproduct.probe.oddities import oddities
-from innerproduct.step import Result
+from innerproduct.model import Model
+from innerproduct.step import Result, say
 from innerproduct.text import dtype_name
 
 
@@ -12,7 +10,7 @@ def measure(model: Model) -> Result:
     counts = {name: int((~tensor.isfinite()).sum()) for name, tensor in suspects.items()}
     not_finite = [{"tensor": name, "values": count} for name, count in counts.items() if count]
     zero_rows = ((model.row_lengths == 0).cpu() & model.tokens.in_use).nonzero()[:, 0].tolist()
-    found = oddities(model)
+    found = model.oddities()
     for oddity in found:
         say(f"{model.source.name}: {oddity}")
     numbers = {

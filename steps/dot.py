@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from innerproduct.probe.model import Model
+from innerproduct.model import Model
 from innerproduct.step import Result
 
+KEY_NUMBERS = ["count", "dot_product", "score"]
 
-def measure(model: Model, prompt: str, target: str) -> Result:
-    word = model.tokens.word(target, "target")
-    out = model.read_out(model.tokens.encode(prompt, "prompt"))
+
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    example = model.tokens.example(prompt, target, rival)
+    word, out = example.target, model.read_out(example.prompt)
     only = slice(word.id, word.id + 1)
     h, row = out.h, out.table[word.id]  # each [width]
 
@@ -22,7 +24,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
     ]
     after = [{"step": name, "by": by, "result": result[0]} for name, by, result in out.finish(running[-1:], only)]
     numbers: dict[str, Any] = {
-        "token": word.pieces[word.first],
+        "token": word.piece,
         "terms": terms[:3],
         "count": len(terms),
         "dot_product": running[-1],

@@ -3,27 +3,32 @@
 import math
 from typing import Any
 
-from innerproduct.probe.flips import count_unreached_squares, flip_alone, flip_each, square_matrices
-from innerproduct.probe.model import Model
-from innerproduct.probe.readout import best_first, top_tokens
+from innerproduct.linalg import best_first
+from innerproduct.model import Model
 from innerproduct.step import DoesNotApply, Result
 
+from ._inventory import unreached_squares
 
-def measure(model: Model, prompt: str, target: str) -> Result:
-    ids, wanted = model.tokens.encode(prompt, "prompt"), model.tokens.word(target, "target").id
+KEY_NUMBERS = ["square", "kept_top", "changed_top", "target_fell", "not_finite", "unreached", "parts[*].count"]
+MARGINS = {"flips[*].log_ratio": 0.0001, "first.log_ratio": 0.0001}
+
+
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    example = model.tokens.example(prompt, target, rival)
+    ids, wanted = example.prompt, example.target.id
     anatomy, stored = model.anatomy(ids), model.read_out(ids).scores
-    squares, before = square_matrices(anatomy), top_tokens(stored, model.tokens)
+    squares, before = anatomy.square_matrices(), model.tokens.top(stored)
     if not squares:
         raise DoesNotApply("this model has no square matrix, so any transposed one would fail a shape check")
     if not before:
         raise DoesNotApply("this model's scores are not finite even before a flip")
 
     first = next((square for square in squares if anatomy.block_of(square.operation.module) is not None), squares[0])
-    after = flip_alone(model, ids, first)
+    [(_, after, _)] = model.flipped(ids, [first])
     outcomes: dict[str, dict[str, Any]] = {}
     for square, scores, unflipped in [
         (first, after, stored),
-        *flip_each(model, ids, [s for s in squares if s != first]),
+        *model.flipped(ids, [s for s in squares if s != first]),
     ]:
         top = best_first(scores, 1)[0]
         change = float(scores.cpu().double().log_softmax(0)[wanted] - unflipped.cpu().double().log_softmax(0)[wanted])
@@ -46,10 +51,10 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "changed_top": len(flips) - kept,
         "target_fell": sum(bool(flip["target_fell"]) for flip in flips),
         "not_finite": sum(math.isnan(flip["log_ratio"]) for flip in flips),
-        "unreached": count_unreached_squares(anatomy),
+        "unreached": unreached_squares(anatomy),
         "target_probability": stored.float().softmax(0)[wanted],
         "parts": [{"part": part, "count": parts.count(part)} for part in dict.fromkeys(parts)],
-        "first": {**outcomes[first.name], "before": before, "after": top_tokens(after, model.tokens)},
+        "first": {**outcomes[first.name], "before": before, "after": model.tokens.top(after)},
         "flips": flips,
     }
     numbers["target_held"] = sum(flip["log_ratio"] >= 0 for flip in flips)

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.probe.architecture import Architecture
-from innerproduct.probe.structure import matrix_name
+from innerproduct.model import Architecture
 from innerproduct.step import DoesNotApply, Result
 
 
@@ -20,8 +19,8 @@ def measure(architecture: Architecture) -> Result:
     chains = {"x @ w1.T": [w1.T], "x @ w1.T @ w2.T": [w1.T, w2.T], "x @ w1": [w1], "x @ w1.T @ w1.T": [w1.T, w1.T]}
     products = [{"expression": expression, **attempt(x, matrices)} for expression, matrices in chains.items()]
     numbers: dict[str, Any] = {
-        "w1": matrix_name(part.widening),
-        "w2": matrix_name(part.narrowing),
+        "w1": part.widening.matrix_name(),
+        "w2": part.narrowing.matrix_name(),
         "x_shape": x.shape,
         "w1_shape": w1.shape,
         "w2_shape": w2.shape,

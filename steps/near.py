@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from innerproduct.probe.closeness import neighbours, unit
-from innerproduct.probe.model import Model
+from innerproduct.model import Model
 from innerproduct.step import DoesNotApply, Result
+
+from ._closeness import neighbours, unit
 
 NEAREST, SEARCHED_FOR_SPELLINGS = 5, 11
 MAPPED_WORDS, MAPPED_NEIGHBOURS = 5, 3

@@ -2,10 +2,18 @@
 
 from typing import Any
 
-from innerproduct.probe.closeness import neighbours, unit, vectors_of
-from innerproduct.probe.model import Model
-from innerproduct.probe.places import near_limit, places
+from innerproduct.model import Model
 from innerproduct.step import DoesNotApply, Result
+
+from ._closeness import near_limit, neighbours, places, unit, vectors_of
+
+KEY_NUMBERS = [
+    "nicknames[nickname][name].closeness",
+    "nicknames[nickname][name].rival_closeness",
+    "count",
+    "holding",
+    "undefined",
+]
 
 MARGIN = 0.01  # a smaller lead in closeness decides nothing
 

@@ -5,12 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from innerproduct.probe.closeness import random_pair_cosines, unit, vectors_of
-from innerproduct.probe.model import Model
-from innerproduct.probe.places import near_limit, places
+from innerproduct.model import Model
 from innerproduct.step import Result
 
+from ._closeness import near_limit, places, random_pair_cosines, unit, vectors_of
 from .exact import spelling_score
+
+KEY_NUMBERS = [
+    "pairs[a][b].closeness",
+    "pairs[a][b].spelling",
+    "baseline.pairs",
+    "baseline.mean",
+    "baseline.std",
+    "baseline.std_if_isotropic",
+    "orders_agreeing",
+    "orders_opposed",
+    "undefined",
+]
 
 
 def measure(model: Model, pairs: list[list[str]]) -> Result:

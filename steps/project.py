@@ -3,16 +3,27 @@
 from collections import Counter
 from typing import Any
 
-from innerproduct.probe.inventory import matrices_by_block_kind, unreached_experts
-from innerproduct.probe.model import Model
-from innerproduct.probe.operations import UNKNOWN
-from innerproduct.probe.products import Product
-from innerproduct.probe.tolerance import DIFFERENT, IDENTICAL, NOT_FINITE, Agreement, check_product, worst
+from innerproduct.linalg import DIFFERENT, IDENTICAL, NOT_FINITE, Agreement, check_product, worst
+from innerproduct.model import Model, Product
 from innerproduct.step import Result
 
+from ._inventory import matrices_by_block_kind, unreached_experts
 
-def measure(model: Model, prompt: str) -> Result:
-    ids = model.tokens.encode(prompt, "prompt")
+KEY_NUMBERS = [
+    "matrices",
+    "matching",
+    "not_finite",
+    "with_bias",
+    "stored_in_out",
+    "outside_layers",
+    "head.inputs",
+    "head.outputs",
+]
+MARGINS = {"bit_identical": "rounding", "gap": "rounding", "share_of_bound": "rounding"}
+
+
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    ids = model.tokens.example(prompt, target, rival).prompt
     anatomy = model.anatomy(ids)
     operations, checks, bare = {}, dict[str, list[Agreement]](), set()
 
@@ -43,7 +54,7 @@ def measure(model: Model, prompt: str) -> Result:
         "gap": overall.gap,
         "share_of_bound": overall.share_of_bound,
         "unchecked": unreached_experts(anatomy),
-        "unknown_operations": sorted({operation.name for operation in anatomy.trace.of_kind(UNKNOWN)}),
+        "unknown_operations": anatomy.unknown_operations,
         "block_kinds": matrices_by_block_kind(anatomy),
         "head": {"inputs": anatomy.head.inputs, "outputs": anatomy.head.outputs},
     }

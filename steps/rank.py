@@ -5,20 +5,29 @@ from typing import Any
 
 import torch
 
-from innerproduct.probe.model import Model
-from innerproduct.probe.readout import ReadOut, best_first, top_tokens
+from innerproduct.linalg import best_first
+from innerproduct.model import Model, ReadOut
 from innerproduct.step import Result
+
+KEY_NUMBERS = [
+    "scores",
+    "top[token].score",
+    "top[token].probability",
+    "target.place",
+    "target.score",
+    "target.probability",
+]
 
 ROUGH = 0.005  # a step this large in a score moves a chance by half a percent of itself
 
 
-def measure(model: Model, prompt: str, target: str) -> Result:
-    word = model.tokens.word(target, "target")
-    out = model.read_out(model.tokens.encode(prompt, "prompt"))
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    example = model.tokens.example(prompt, target, rival)
+    word, out = example.target, model.read_out(example.prompt)
 
     products = out.h @ out.table.T  # [width] @ [width, vocabulary]
     scores = out.scores.float()
-    top, score = top_tokens(scores, model.tokens), scores[word.id]
+    top, score = model.tokens.top(scores), scores[word.id]
     # Equal scores are placed by id.
     ahead = (scores > score).sum()
     place = 1 + ahead + (scores[: word.id] == score).sum()
@@ -32,7 +41,7 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "tied_in_config": bool(getattr(model.module.config, "tie_word_embeddings", False)),
         "top": top,
         "target": {
-            "token": word.pieces[word.first],
+            "token": word.piece,
             "id": word.id,
             "place": place if top else None,
             "score": score,

@@ -4,15 +4,17 @@ from typing import Any
 
 import torch
 
-from innerproduct.probe.model import Model
-from innerproduct.probe.tolerance import check_product, exact_product
-from innerproduct.probe.up_projection import catch_widening
+from innerproduct.linalg import check_product, exact_product
+from innerproduct.model import Model
 from innerproduct.step import Result
 
+KEY_NUMBERS = ["block", "rows", "rows_matching"]
+MARGINS = {"rows_bit_identical": "rounding"}
 
-def measure(model: Model, prompt: str) -> Result:
-    ids = model.tokens.encode(prompt, "prompt")
-    anatomy, seen = model.anatomy(ids), catch_widening(model, ids)
+
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    ids = model.tokens.example(prompt, target, rival).prompt
+    anatomy, seen = model.anatomy(ids), model.up_projection(ids)
     x, weight, bias, y = seen.x, seen.weight, seen.bias, seen.y  # [1, T, in], [out, in], [out], [1, T, out]
 
     last, outputs = x[0, -1].to(weight.dtype), y[0, -1].cpu()

@@ -3,13 +3,23 @@
 from fractions import Fraction
 from typing import Any
 
-from innerproduct.probe.architecture import Architecture
-from innerproduct.probe.flops import Costs
+from innerproduct.model import Architecture
 from innerproduct.step import Result
+
+KEY_NUMBERS = [
+    "context",
+    "overtakes_at",
+    "cases[batch][tokens].batch",
+    "cases[batch][tokens].tokens",
+    "cases[batch][tokens].weight_flops",
+    "cases[batch][tokens].attention_flops",
+    "cases[batch][tokens].other_flops",
+    "cases[batch][tokens].attention_share",
+]
 
 
 def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -> Result:
-    costs = Costs(architecture)
+    costs = architecture.costs
     cases = [costs.case(batch, length) for batch in batches for length in tokens]
     evidence = [*cases, costs.case(1, 4), costs.case(1, 8)]
 

@@ -3,16 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from innerproduct.base.errors import describe
-from innerproduct.probe.flips import square_matrices
-from innerproduct.probe.model import LONG_PROMPT, Model
-from innerproduct.probe.operations import Operation
+from innerproduct.model import LONG_PROMPT, Example, Model, Operation
 from innerproduct.step import DoesNotApply, Result
-
-STANDARD = ["snippets"]
 
 OPENING = "from load import tok, model\n\n"
 IDS = 'ids = tok({prompt!r}, return_tensors="pt").input_ids.to(model.device)\n'
+OTHER_IDS = "import torch\n\nids = torch.tensor([{ids}], device=model.device)  # the prompt, as far as its answer\n"
 
 ROW = """\
 table = model.get_input_embeddings().weight
@@ -71,34 +67,35 @@ print("its chance:", round(chances[best].item(), 4))
 """
 
 
-def measure(model: Model, prompt: str, target: str, pairs: list[list[str]]) -> Result:
+def measure(model: Model, prompt: str, target: str, pairs: list[list[str]], *, rival: str | None = None) -> Result:
     numbers: dict[str, Any] = {}
-    for name, code in write(model, prompt, target, pairs).items():
+    for name, code in write(model, prompt, model.tokens.example(prompt, target, rival), pairs).items():
         try:
             numbers[name] = {"code": OPENING + code, "printed": run(code, model)}
         except (AttributeError, IndexError, TypeError, ValueError, RuntimeError) as error:
             # Lines this plain cannot suit every model. The report leaves out those that don't run.
-            numbers[f"{name}_left_out"] = describe(error)
+            numbers[f"{name}_left_out"] = f"{type(error).__name__}: {error}"
     return Result(numbers, {})
 
 
-def write(model: Model, prompt: str, target: str, pairs: list[list[str]]) -> dict[str, str]:
+def write(model: Model, prompt: str, example: Example, pairs: list[list[str]]) -> dict[str, str]:
     codes = {}
     for pair in pairs[:1]:
         a, b = (model.tokens.word(text, "pairs") for text in pair)
         codes["closeness"] = CLOSENESS.format(a=a, b=b)
-    ids, token = model.tokens.encode(prompt, "prompt"), model.tokens.word(target, "target").id
+    ids, token = example.prompt, example.target.id
     if len(ids) > LONG_PROMPT:  # too long to print, and all its scores would take gigabytes
         return codes
 
-    anatomy, start = model.anatomy(ids), IDS.format(prompt=prompt)
+    as_typed = model.tokenizer(prompt).input_ids == ids
+    anatomy, start = model.anatomy(ids), IDS.format(prompt=prompt) if as_typed else OTHER_IDS.format(ids=ids)
     codes |= {"row": start + ROW.format(token=token), "score": start + SCORE.format(token=token)}
     with suppress(DoesNotApply):
         part = anatomy.feed_forward()
         if part.router is None and is_layer(part.widening):
             codes["layer"] = start + LAYER.format(**about(part.widening))
     in_blocks = [
-        one.operation for one in square_matrices(anatomy) if anatomy.block_of(one.operation.module) is not None
+        one.operation for one in anatomy.square_matrices() if anatomy.block_of(one.operation.module) is not None
     ]
     if in_blocks and is_layer(in_blocks[0]):
         codes["flip"] = start + FLIP.format(**about(in_blocks[0]))

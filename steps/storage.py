@@ -6,14 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.formats.packed.header import not_simulated
-from innerproduct.formats.summary import summarise
-from innerproduct.probe.model import Model
-from innerproduct.probe.products import Product
-from innerproduct.probe.up_projection import catch, catch_widening
+from innerproduct.model import Model, Product
 from innerproduct.step import DoesNotApply, Result
 
-STANDARD = ["storage"]
 BLOCK = 32
 ROWS = 1024  # enough to say what is usual
 
@@ -31,8 +26,8 @@ def round_rows(rows: Tensor, bits: int, block: int) -> Tensor:
     return torch.cat([codes * scale for codes, scale in rounded], -1)
 
 
-def measure(model: Model, prompt: str) -> Result:
-    ids = model.tokens.encode(prompt, "prompt")
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    ids = model.tokens.example(prompt, target, rival).prompt
     seen = _one_product(model, ids)
     x, rows = seen.x.flatten(0, -2)[-1].cpu().double(), seen.weight[:ROWS].cpu().double()  # [in], [ROWS, in]
     row, exact = rows[0], rows @ x
@@ -53,7 +48,7 @@ def measure(model: Model, prompt: str) -> Result:
             }
         )
 
-    summary, source = summarise(model.weights), model.source
+    summary = model.storage()
     shares = [asdict(share) | {"bits_per_weight": share.bits_per_weight} for share in summary.shares]
     first_blocks = [(weights, *round_block(weights, 4)) for weights in row.split(BLOCK)[:2]]
     numbers = {
@@ -64,7 +59,7 @@ def measure(model: Model, prompt: str) -> Result:
         "quantised": summary.quantised,
         "adapter_bytes": summary.adapter_size,
         "formats": shares,
-        "not_simulated": not_simulated(source.settings) if source else [],
+        "not_simulated": model.not_simulated,
         "matrix": model.anatomy(ids).name_of(seen.operation, seen.piece),
         "stored_in_out": seen.operation.stored_in_out,
         "length": len(row),
@@ -81,9 +76,9 @@ def measure(model: Model, prompt: str) -> Result:
 def _one_product(model: Model, ids: list[int]) -> Product:
     """The matrix that `rows` looks at, or in a model without one, the first."""
     try:
-        return catch_widening(model, ids)
+        return model.up_projection(ids)
     except DoesNotApply:
-        return catch(model, [ids], model.anatomy(ids).weights[0].name)
+        return model.product([ids], model.anatomy(ids).weights[0].name)
 
 
 def _moved(after: Tensor, before: Tensor) -> Tensor | float:

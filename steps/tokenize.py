@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from innerproduct.probe.model import Model
+from innerproduct.model import Model
 from innerproduct.step import Result
 
+KEY_NUMBERS = ["count", "rows", "spare_rows"]
 
-def measure(model: Model, prompt: str, target: str) -> Result:
-    ids = model.tokens.encode(prompt, "prompt")
-    word = model.tokens.word(target, "target")
-    bos = model.tokenizer.bos_token_id
+
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    example = model.tokens.example(prompt, target, rival)
+    ids, word, bos = example.prompt, example.target, model.tokens.bos
     pieces = model.tokens.pieces(ids)
     numbers: dict[str, Any] = {
         "ids": ids,
@@ -17,8 +18,9 @@ def measure(model: Model, prompt: str, target: str) -> Result:
         "count": len(ids),
         "begins_with_bos": ids[0] == bos,
         "doubled_bos": ids[:2] == [bos, bos],
+        "moved": example.moved,
         "target_pieces": word.pieces,
-        "target_scored": word.pieces[word.first],
+        "target_scored": word.piece,
         "target_after_space": word.after_space,
         "target_unknown": word.unknown,
         "rows": len(model.table),

@@ -2,23 +2,24 @@
 
 from typing import Any
 
-from innerproduct.probe.lookup import describe_lookup
-from innerproduct.probe.model import Model
+from innerproduct.model import Model
 from innerproduct.step import Result
 
+KEY_NUMBERS = ["length", "rows"]
 
-def measure(model: Model, target: str) -> Result:
-    word = model.tokens.word(target, "target")
+
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    word = model.tokens.example(prompt, target, rival).target
     row = model.table[word.id]  # [width]
     numbers: dict[str, Any] = {
         "token_id": word.id,
-        "token": word.pieces[word.first],
+        "token": word.piece,
         "pieces": word.pieces,
         "length": len(row),
         "first": row[:5],
         "last": row[-1],
         "rows": len(model.table),
-        "lookup": describe_lookup(model, word.id),
+        "lookup": model.lookup(word.id),
     }
     changes = numbers["lookup"]["changes"]
     known = ("scaled", "projected", "normalised", "position added", "transformed")

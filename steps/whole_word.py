@@ -3,20 +3,15 @@
 import torch
 from torch import Tensor
 
-from innerproduct.probe.model import Model
-from innerproduct.probe.residual.following import scores_at
-from innerproduct.probe.tokens import SENTENCEPIECE_SPACE
+from innerproduct.model import Model
 from innerproduct.step import DoesNotApply, Result
 
-STANDARD = ["whole_word"]  # this name has the workflow's meaning here, and in a copy of this file
 WRITTEN = 4
 
 
-def measure(model: Model, prompt: str, target: str) -> Result:
-    word, ids = model.tokens.word(target, "target"), model.tokens.encode(prompt, "prompt")
-    # A space that is a token of its own has to be written too.
-    lacks_space = word.after_space and word.pieces[0].strip()
-    pieces = [model.tokenizer.convert_tokens_to_ids(SENTENCEPIECE_SPACE)] * bool(lacks_space) + word.ids
+def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
+    example = model.tokens.example(prompt, target, rival)
+    ids, pieces = example.prompt, example.target.ids
     room = (model.tokens.context or torch.inf) - len(ids) + 1
     if len(pieces) > room:
         raise DoesNotApply("the prompt and the target together are longer than the model's context")
@@ -54,7 +49,5 @@ def scores_after(model: Model, prompt: list[int], further: list[int]) -> dict[tu
     """After each of the further tokens, from one pass."""
     if not further:
         return {}
-    ids, mask = model.batch_of(prompt + further)
-    positions = torch.tensor(range(len(prompt), ids.shape[1]), device=ids.device)
-    scores = scores_at(model, ids, mask, (torch.zeros_like(positions), positions))
+    scores = model.scores_from(prompt + further, len(prompt))
     return {tuple(further[: at + 1]): row for at, row in enumerate(scores)}

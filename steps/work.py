@@ -3,22 +3,36 @@
 from collections import Counter
 from typing import Any
 
-from innerproduct.probe import operations as kinds
-from innerproduct.probe.architecture import PROBE_TOKENS, Architecture
-from innerproduct.probe.inventory import count_matrices, left_out, matrices_by_block_kind
-from innerproduct.probe.model import Model
-from innerproduct.probe.parameters import BEYOND_TEXT, HEAD, parameters_by_role
+from innerproduct.model import Architecture, Model
 from innerproduct.step import Result
+
+from ._inventory import count_matrices, left_out, matrices_by_block_kind
+
+KEY_NUMBERS = [
+    "matrices",
+    "multiply_adds",
+    "flops",
+    "head_multiply_adds",
+    "head_share",
+    "parameters",
+    "active_parameters",
+    "outside_matrices",
+    "beyond_text",
+    "width",
+    "vocabulary",
+    "blocks",
+    "roles[role].parameters",
+]
 
 
 def measure(architecture: Architecture, model: Model | None = None) -> Result:
     anatomy = architecture.anatomy
     architecture.check_cost_is_per_token()
-    multiply_adds = sum(operation.token_multiply_adds for operation in anatomy.weights) // PROBE_TOKENS
-    head = anatomy.head.multiply_adds // PROBE_TOKENS
+    multiply_adds = sum(operation.token_multiply_adds for operation in anatomy.weights) // architecture.traced_tokens
+    head = anatomy.head.multiply_adds // architecture.traced_tokens
 
-    everything = parameters_by_role(anatomy, model.module if model else architecture.module)
-    parameters = [parameter for parameter in everything if parameter.role != BEYOND_TEXT]
+    everything = architecture.parameters(model.module if model else None)
+    parameters = [parameter for parameter in everything if parameter.role != "beyond the text part"]
     roles = Counter[str]()
     for parameter in parameters:
         roles[parameter.role] += parameter.size
@@ -33,14 +47,14 @@ def measure(architecture: Architecture, model: Model | None = None) -> Result:
         "active_parameters": sum(parameter.active for parameter in parameters),
         "outside_matrices": sum(parameter.size for parameter in parameters if not parameter.multiplied),
         "beyond_text": sum(parameter.size for parameter in everything) - roles.total(),
-        "tied": HEAD not in roles,
+        "tied": "output layer" not in roles,
         "width": anatomy.head.inputs,
         "vocabulary": anatomy.head.outputs,
         "blocks": len(anatomy.blocks),
         "roles": [{"role": role, "parameters": count} for role, count in roles.most_common()],
-        "block_kinds": matrices_by_block_kind(anatomy, PROBE_TOKENS),
+        "block_kinds": matrices_by_block_kind(anatomy, architecture.traced_tokens),
         "left_out": left_out(anatomy),
-        "unknown_operations": sorted({operation.name for operation in anatomy.trace.of_kind(kinds.UNKNOWN)}),
+        "unknown_operations": anatomy.unknown_operations,
     }
     in_blocks = sum(kind["multiply_adds_in_all"] for kind in numbers["block_kinds"])
     numbers["other_multiply_adds"] = multiply_adds - head - in_blocks

@@ -336,3 +336,31 @@ shapes:
   unknown_operations: >-
     The model runs {{ r.unknown_operations | map("code") | listed }}, which multiplies in a way that we have no rule for.
     **Its FLOPs are missing from these totals.**
+
+cases:
+  ahead: In {{ m.name }}, the target leads in {{ r.ahead | count }} of {{ r.measured | plural("case") }}.
+  clearly_ahead: >-
+    The mean lead is {{ r.lead | fixed }}, with a standard error of {{ r.lead_error | fixed }}: above 0 by more than the
+    choice of cases would explain.
+  clearly_behind: >-
+    The mean lead is {{ r.lead | fixed }}, with a standard error of {{ r.lead_error | fixed }}: below 0 by more than the
+    choice of cases would explain.
+  unclear: >-
+    The mean lead is {{ r.lead | fixed }}, with a standard error of {{ r.lead_error | fixed }}. These cases cannot tell
+    that from no lead at all.
+  conditions: >-
+    A condition is called above or below only where it is more than two standard errors away. Among many conditions,
+    about one in twenty gets that far by chance.
+  in_pieces: >-
+    In {{ r.in_pieces | plural("case") }}, an answer is several tokens, so **the lead is that of its first piece**.
+  accuracy: >-
+    Over all their pieces, the target is likelier than the rival in {{ r.accuracy | percent }} of
+    {{ r.judged | plural("case") }}.
+  moved: >-
+    In {{ r.moved | plural("case") }}, the end of the prompt joins an answer in one token, and so is measured as part of
+    the answers.
+  bos_missing: >-
+    This tokenizer has no [BOS](term:) token, so {{ r.bos_missing | plural("case that asks", "cases that ask") }} for one
+    ran without it.
+  different: >-
+    **In {{ r.different | plural("case") }} the shares do not add up**, by more than rounding can explain.

@@ -27,7 +27,7 @@ def loaded(family="llama", dtype=torch.float32, **changes):
 
 
 def run(step, model, **inputs):
-    return run_step(step, {"model": model, **inputs}).numbers
+    return run_step(step, {"model": model, "target": " Paris", **inputs}).numbers
 
 
 @given(DTYPES, st.integers(1, 700), st.integers(1, 40), st.integers(-4, 1), st.booleans(), st.integers(0, 2**31))
@@ -115,7 +115,7 @@ def test_the_batched_sweep_equals_one_at_a_time_and_leaves_no_trace(family, chan
     model = loaded(family, dtype, **changes)
     ids = model.tokens.encode(INPUTS["prompt"], "prompt")
     weights = {name: tensor.clone() for name, tensor in model.module.state_dict().items()}
-    squares, before = flips.square_matrices(model.anatomy(ids)), model.scores(ids)
+    squares, before = model.anatomy(ids).square_matrices(), model.scores(ids)
     alone = {square.name: flips.flip_alone(model, ids, square) for square in squares}
 
     passes = []

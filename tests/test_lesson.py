@@ -10,8 +10,8 @@ import torch
 from pypdf import PdfReader
 
 from innerproduct.base.errors import UserError
-from innerproduct.probe.senses import separation
 from innerproduct.report.phrases import in_words, read_phrases
+from steps.context import separation
 from tests.support import tiny
 from tests.support.direct import measure, model_of, source_of
 from tests.support.project import REPO

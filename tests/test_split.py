@@ -11,40 +11,20 @@ from pytest import approx
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
 from innerproduct.claims.load import read_claims
-from innerproduct.claims.printed import agrees, read_number
+from innerproduct.claims.notation import agrees, read_number
 from innerproduct.numbers import leaves, look_up
-from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe.loading import load
-from innerproduct.probe.model import Model
 from tests.support import tiny
 from tests.support.by_name import ByName
-from tests.support.direct import INPUTS, STEPS, measure, source_of
+from tests.support.direct import INPUTS, measure, source_of
+from tests.support.in_memory import PROMPT, model_of, run
 from tests.support.project import DATA, assert_contains
 
-PROMPT = "I put my money in the bank of France"  # longer than the tiny models' windows
 CASES = [
     {"prompt": PROMPT, "target": " Paris", "rival": " Spain"},
     {"prompt": "The", "target": " king"},
     {"prompt": "The capital of Spain is", "target": " big", "bos": True},
 ]
-# Values other than 1, which would hide a factor that was forgotten.
-CHANGES = {
-    "granite": {"residual_multiplier": 0.3},
-    "falcon_h1": {"ssm_out_multiplier": 0.7, "attention_out_multiplier": 1.6},
-}
-
-
-def model_of(family="llama", dtype=torch.float32, tokenizer=None, **changes):
-    module = tiny.module(family, **CHANGES.get(family, {}), **changes).to(dtype)
-    module.set_experts_implementation("eager")
-    return Model(module, tokenizer or tiny.tokenizer())
-
-
-def run(step, model, **inputs):
-    given = INPUTS | {"prompt": PROMPT} | inputs
-    return run_step(
-        step, {"model": model, **{name: given[name] for name in STEPS[step].inputs if name in given}}
-    ).stored()
 
 
 def token(model, text):
@@ -213,10 +193,10 @@ def test_a_scan_written_with_einsum_is_drawn_beside_the_attention():
     assert (kinds.count("scan"), kinds.count("attention")) == (1, 1)
 
 
-def test_a_space_that_the_lead_skips_is_recorded():
+def test_an_answer_that_begins_with_a_lone_space_is_scored_by_that_space():
     model = model_of()
     split = run("split", model, rival=" 5")
-    assert (split["rival"], split["rival_pieces"], split["rival_after_space"]) == ("5", [" ", "5"], True)
+    assert (split["rival"], split["rival_pieces"], split["rival_after_space"]) == (" ", [" ", "5"], True)
     cases = run("cases", model, cases=[CASES[0], {**CASES[0], "rival": " 5"}])["cases"]
     assert [case["after_space"] for case in cases] == [False, True]
 
@@ -267,7 +247,7 @@ def test_the_default_cases_never_stop_a_run():
     tokenizer = tiny.tokenizer()
     tokenizer.bos_token = None
     cases = run("cases", model_of(tokenizer=tokenizer))["cases"]
-    assert all(case["bos_missing"] and case["lead"] for case in cases) and cases[0]["in_pieces"]
+    assert all(case["bos_missing"] and case["log_odds"] for case in cases) and cases[0]["in_pieces"]
 
 
 def test_bos_is_not_doubled():
@@ -283,7 +263,7 @@ def test_a_thousand_cases_take_a_few_passes():
     ]
     model.module.register_forward_pre_hook(lambda *_: passes.append(1))
     result = run("cases", model, cases=cases)
-    assert result["measured"] == 1000 and len(passes) <= 6
+    assert result["measured"] == 1000 and len(passes) <= 12
     assert result["cases"][777]["lead"] == approx(run("split", model, **cases[777])["lead"], abs=2e-5)
 
 
@@ -308,7 +288,7 @@ def test_the_steps_on_one_prompt_share_one_pass():
     model.module.register_forward_pre_hook(lambda *_: passes.append(1))
     for step in ("attention", "cases", "lens", "split", "whole_word"):
         run(step, model)
-    assert len(passes) == 2  # the prompt, and the cases
+    assert len(passes) == 3  # the prompt, the cases, and their answers' later pieces
 
 
 def test_a_whole_word_and_the_models_own_next_tokens():

@@ -79,5 +79,5 @@ def test_a_streamed_model_gives_the_same_numbers(tmp_path):
     packing.by_compressed_tensors(tmp_path, {"NVFP4A16": ["Linear"]})
     source = direct.source_of(tmp_path)
     streamed = load(source, memory=fit.LIBRARIES + source.loaded_bytes)
-    numbers = plain(import_step("storage").measure(streamed, direct.INPUTS["prompt"]).numbers)
+    numbers = plain(import_step("storage").measure(streamed, direct.INPUTS["prompt"], " Paris").numbers)
     assert streamed.streamed and numbers == measured(tmp_path) and numbers["stored"]["blocks"]["length"] == 16

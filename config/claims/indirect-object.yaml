@@ -7,14 +7,14 @@ revision: "607a30d783dfa663caf39e06633721c8d4cfcd7e"
 dtype: float32
 inputs:
   cases:
-    - {prompt: "When John and Mary went to the shops, John gave the bag to", target: " Mary", rival: " John", bos: true}
-    - {prompt: "When John and Mary went to the shops, Mary gave the bag to", target: " John", rival: " Mary", bos: true}
-    - {prompt: "When Tom and James went to the park, James gave the ball to", target: " Tom", rival: " James", bos: true}
-    - {prompt: "When Tom and James went to the park, Tom gave the ball to", target: " James", rival: " Tom", bos: true}
-    - {prompt: "When Dan and Sid went to the shops, Sid gave an apple to", target: " Dan", rival: " Sid", bos: true}
-    - {prompt: "When Dan and Sid went to the shops, Dan gave an apple to", target: " Sid", rival: " Dan", bos: true}
-    - {prompt: "After Martin and Amy went to the park, Amy gave a drink to", target: " Martin", rival: " Amy", bos: true}
-    - {prompt: "After Martin and Amy went to the park, Martin gave a drink to", target: " Amy", rival: " Martin", bos: true}
+    - {prompt: "When John and Mary went to the shops, John gave the bag to", twin: "When John and Mary went to the shops, Mary gave the bag to", target: " Mary", rival: " John", bos: true}
+    - {prompt: "When John and Mary went to the shops, Mary gave the bag to", twin: "When John and Mary went to the shops, John gave the bag to", target: " John", rival: " Mary", bos: true}
+    - {prompt: "When Tom and James went to the park, James gave the ball to", twin: "When Tom and James went to the park, Tom gave the ball to", target: " Tom", rival: " James", bos: true}
+    - {prompt: "When Tom and James went to the park, Tom gave the ball to", twin: "When Tom and James went to the park, James gave the ball to", target: " James", rival: " Tom", bos: true}
+    - {prompt: "When Dan and Sid went to the shops, Sid gave an apple to", twin: "When Dan and Sid went to the shops, Dan gave an apple to", target: " Dan", rival: " Sid", bos: true}
+    - {prompt: "When Dan and Sid went to the shops, Dan gave an apple to", twin: "When Dan and Sid went to the shops, Sid gave an apple to", target: " Sid", rival: " Dan", bos: true}
+    - {prompt: "After Martin and Amy went to the park, Amy gave a drink to", twin: "After Martin and Amy went to the park, Martin gave a drink to", target: " Martin", rival: " Amy", bos: true}
+    - {prompt: "After Martin and Amy went to the park, Martin gave a drink to", twin: "After Martin and Amy went to the park, Amy gave a drink to", target: " Amy", rival: " Martin", bos: true}
 claims:
   - {id: names/lead/1, number: 'cases.cases[0].lead', published: "3.337"}
   - {id: names/lead/2, number: 'cases.cases[1].lead', published: "3.202"}

@@ -209,6 +209,12 @@ def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
     return None
 
 
+def _without_twins(cases: Any) -> Any:
+    if not (isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
+        return cases
+    return [{key: value for key, value in case.items() if key != "twin"} for case in cases]
+
+
 def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> None:
     """Only the inputs that the claim's step reads can matter."""
     for path in filter(None, (claim.number, claim.plus)) if claim.inputs else []:
@@ -219,5 +225,7 @@ def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> N
         by_name = next((bool(part["field"]) for part in parts if not (part["key"] or part["name"])), False)
         for name in (name for name in read if name in claim.inputs):
             presumed, actual = claim.inputs[name], inputs.get(name, [])
+            if name == "cases" and _without_twins(presumed) == presumed:  # it then says nothing about them
+                actual = _without_twins(actual)
             if presumed != actual and not (name in ITEMWISE_INPUTS and by_name and all(x in actual for x in presumed)):
                 raise NoResult(f"it presumes another inputs.{name}")

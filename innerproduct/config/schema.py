@@ -41,7 +41,7 @@ def _inlined(part: Any) -> Any:
 
 def defaults(schema: Schema) -> dict[str, Any]:
     return {
-        key: defaults(child) if "properties" in child else child["default"]
+        key: child["default"] if "default" in child else defaults(child)
         for key, child in schema["properties"].items()
         if "default" in child or "properties" in child
     }

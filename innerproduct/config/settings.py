@@ -43,8 +43,10 @@ class Settings:
 
     def inputs_of(self, step: Step) -> dict[str, Any]:
         """A default in the user's own step wins over the workflow's, which may be for another thing of that name."""
-        own_defaults = step.optional - self.given_inputs - RUN_INPUTS if step.own else frozenset()
-        return {name: self.inputs[name] for name in step.inputs if name in self.inputs and name not in own_defaults}
+        left_out = (
+            step.optional - self.given_inputs - RUN_INPUTS if step.own else step.incidental & {*self.foreign_inputs}
+        )
+        return {name: self.inputs[name] for name in step.inputs if name in self.inputs and name not in left_out}
 
     def check_inputs(self, steps: Collection[Step]) -> None:
         read = {*load_schema("inputs")["properties"], *(name for step in steps for name in step.inputs)}

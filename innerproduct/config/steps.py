@@ -31,6 +31,7 @@ class Step:
     parameters: tuple[str, ...]
     optional: frozenset[str]
     plots: frozenset[str]  # which of `plot` and `plot_all` it has
+    incidental: frozenset[str] = frozenset()  # optional and after `*`: inputs that it is just as true without
     own: bool = False  # the file is the user's
     replaces: bool = False  # and a shipped step has its name
     by_default: bool = True  # false where the file says `BY_DEFAULT = False`: it runs only for a model that lists it
@@ -134,6 +135,7 @@ def _read_step(name: str) -> Step | None:
         parameters=(*ordered, *by_keyword),
         optional=frozenset(optional),
         plots=frozenset(functions_in(f"plots/{name}.py").keys() & {"plot", "plot_all"}),
+        incidental=frozenset(optional) & frozenset(by_keyword),
         own=own,
         replaces=own and (paths.ROOT / "steps" / file.name).is_file(),
         by_default=not opts_out,

@@ -134,7 +134,7 @@ class _Builder:
             child = schema.get("properties", {}).get(key.value, others if isinstance(others, dict) else {})
             if place[-1:] == ("inputs",) and key.value in self.own_inputs and not self.fits(value, child, depth):
                 child = {}
-            if "inputs" in place and key.value not in schema.get("required", ()):
+            if "inputs" in place and key.value not in schema.get("then", schema).get("required", ()):
                 self.check_not_null(value, child, (*place, key.value))
             own[key.value] = self.build(value, child, (*place, key.value), depth + 1)
             self.lines[(*place, key.value)] = key.start_mark.line + 1

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from innerproduct.base.files import digest
 from innerproduct.probe.model import Model
-from innerproduct.probe.readout import top_tokens
 from innerproduct.probe.tokens import Tokens
 from innerproduct.results.outcome import plain
 from innerproduct.text import dtype_name
@@ -43,7 +42,7 @@ def record_outputs(model: Model, tokenizer: Any, prompt: str) -> dict[str, Any]:
         "ids": ids,
         "rows": len(model.table),
         "dtype": dtype_name(model.dtype),
-        "top": plain(top_tokens(scores, tokens)),
+        "top": plain(tokens.top(scores)),
         "tied_head": f"{anatomy.head.module}.weight" if torch.equal(model.read_out(ids).table, model.table) else None,
     }
 

@@ -134,9 +134,11 @@ class Planner:
         return [self.plan.jobs.setdefault(key, job).path]
 
     def _read_inputs(self, step: Step) -> Read:
-        """The inputs that a step reads, and for a step of the user's, any file that they name."""
+        """The inputs that a step reads, and the files that they name: under `file`, or for a user's step anywhere."""
         inputs = self.settings.inputs_of(step)
-        named = keys.named_files(inputs) if step.own else {}
+        named = keys.named_files(
+            inputs if step.own else [v.get("file") for v in inputs.values() if isinstance(v, dict)]
+        )
         self.plan.input_files |= named
         read = self.files.data(named)
         return Read(digest(inputs, read.digest, keys.versions(keys.MEASURING_LIBRARIES)), read.stamps)
@@ -182,7 +184,7 @@ class Planner:
         if not listed:
             return "it is not among the model's `steps`"
         foreign = {} if step.own else self.settings.foreign_inputs
-        return next((foreign[name] for name in step.inputs if name in foreign), None)
+        return next((foreign[name] for name in self.settings.inputs_of(step) if name in foreign), None)
 
     def _code_of(self, step: Step) -> Read:
         return self.files.code(

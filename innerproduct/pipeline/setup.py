@@ -8,6 +8,7 @@ from innerproduct.base.paths import CACHE, layered
 from innerproduct.base.terminal import say
 from innerproduct.claims.export import check_exports
 from innerproduct.claims.load import architecture_files, check_claims, claims_files, read_all
+from innerproduct.config.cases import read_cases
 from innerproduct.config.citation import read_citation
 from innerproduct.config.settings import Settings
 from innerproduct.config.steps import Step, choose_steps, find_steps
@@ -33,6 +34,8 @@ class Setup:
         self.steps: dict[str, Step] = find_steps()
         names = [entry.name for entry in settings.models]
         settings.check_inputs(self.steps.values())
+        if "cases" not in settings.foreign_inputs:
+            read_cases(settings.inputs["cases"])
         for entry in settings.models:
             choose_steps(f"model {entry.series or entry.name!r}", entry.steps, self.steps)
         self._claims_files = [] if partial else claims_files(settings.own_claims, names)

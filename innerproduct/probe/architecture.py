@@ -10,7 +10,9 @@ import torch
 
 from innerproduct.base.errors import describe
 from innerproduct.formats.skeleton import build_skeleton, code_options, read_config
+from innerproduct.probe.flops import Costs, Untraceable
 from innerproduct.probe.operations import WEIGHT, Trace
+from innerproduct.probe.parameters import Parameter, parameters_by_role
 from innerproduct.probe.structure import Anatomy
 from innerproduct.probe.trace import Tracer
 from innerproduct.sources.fit import context_length
@@ -20,10 +22,6 @@ from innerproduct.sources.source import Source
 PROBE_TOKENS = 4
 
 
-class Untraceable(Exception):
-    """This architecture cannot be followed without values. The message says why."""
-
-
 _held: dict[tuple[str, str], "Architecture"] = {}
 
 
@@ -31,16 +29,31 @@ def held_architecture(source: Source) -> "Architecture":
     key = (source.architecture, source.identity if source.trust_remote_code else "")
     if key not in _held:
         _held.clear()
-        _held[key] = Architecture(read_config(source), **code_options(source))
+        _held[key] = Architecture.of(source)
     return _held[key]
 
 
 class Architecture:
+    traced_tokens = PROBE_TOKENS
+
     def __init__(self, config: Any, trust_remote_code: bool = False, **options: Any) -> None:
         self.context = context_length(config.to_dict())
         options |= {"dtype": torch.bfloat16, "attn_implementation": "eager", "trust_remote_code": trust_remote_code}
         # The first way of running experts has shapes that do not depend on the router's choice.
         self.module = build_skeleton(config, ("batched_mm", "eager"), **options)
+
+    @classmethod
+    def of(cls, source: Source) -> "Architecture":
+        return cls(read_config(source), **code_options(source))
+
+    @cached_property
+    def costs(self) -> Costs:
+        """Shapes and FLOPs, operation by operation: `costs.case(batch, tokens)`."""
+        return Costs(self)
+
+    def parameters(self, module: Any = None) -> list[Parameter]:
+        """Each with its role. A loaded `module` decides whether the output layer is tied."""
+        return parameters_by_role(self.anatomy, module or self.module, self.traced_tokens)
 
     @cached_property
     def anatomy(self) -> Anatomy:

@@ -1,46 +1,24 @@
 """Scores with one square matrix transposed, for many matrices in one forward pass."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from innerproduct.probe.inventory import unreached_experts
-from innerproduct.probe.model import Model
-from innerproduct.probe.operations import Operation
+from innerproduct.probe.hooks import replaced
 from innerproduct.probe.products import layer_matrix
-from innerproduct.probe.structure import Anatomy
+from innerproduct.probe.structure import Anatomy, Square
+
+if TYPE_CHECKING:
+    from innerproduct.probe.model import Model
 
 # Bounds the activations of one pass.
 BATCH_TOKENS = 512
-
-
-@dataclass(frozen=True)
-class Square:
-    name: str
-    operation: Operation
-    piece: int
-
-
-def square_matrices(anatomy: Anatomy) -> list[Square]:
-    """Those that the prompt used, in running order."""
-    found: dict[tuple[str, int], Square] = {}
-    for operation in anatomy.weights:
-        if operation.inputs == operation.outputs > 1:
-            for piece in range(operation.pieces) if operation.piece is None else [operation.piece]:
-                found.setdefault((operation.name, piece), Square(anatomy.name_of(operation, piece), operation, piece))
-    return list(found.values())
-
-
-def count_unreached_squares(anatomy: Anatomy) -> int:
-    """Square experts that no token of the prompt used, so that a flip could change nothing."""
-    shapes = {name.removesuffix(".weight"): parameter.shape for name, parameter in anatomy.model.named_parameters()}
-    unreached = (shapes[name.partition("[")[0]] for name in unreached_experts(anatomy))
-    return sum(shape[-1] == shape[-2] for shape in unreached)
 
 
 def flip_alone(model: Model, prompt: list[int], square: Square) -> Tensor:
@@ -62,7 +40,7 @@ def flip_each(model: Model, prompt: list[int], squares: list[Square]) -> Iterato
     together = [square for square in squares if square.operation.name in layers]
     alone = [square for square in squares if square.operation.name not in layers]
     size = BATCH_TOKENS // len(prompt)
-    if size < 2:
+    if size < 2 or len(squares) == 1:
         alone, together = squares, []
     for start in range(0, len(together), max(size, 1)):
         some = together[start : start + size]
@@ -95,7 +73,7 @@ def _flip_together(model: Model, prompt: list[int], layers: dict[str, Any], flip
         distinct = 1
         for name, layer in layers.items():
             flips = name in flipped
-            stack.callback(_replace_forward(layer, _staggered(layer, batch, distinct, flips)))
+            stack.enter_context(replaced(layer, "forward", _staggered(layer, batch, distinct, flips)))
             distinct += flips
         try:
             return model.forward(*model.batch_of(*[prompt] * batch), last_only=True)
@@ -129,13 +107,6 @@ def _staggered(layer: Any, batch: int, distinct: int, flips: bool) -> Callable[[
         return y.reshape(*x.shape[:-1], -1)
 
     return staggered
-
-
-def _replace_forward(layer: Any, forward: Callable[[Tensor], Tensor]) -> Callable[[], None]:
-    """Returns the call that undoes it."""
-    own = vars(layer).get("forward")
-    layer.forward = forward
-    return lambda: setattr(layer, "forward", own) if own else delattr(layer, "forward")
 
 
 def _close(batched: Tensor, alone: Tensor) -> bool:

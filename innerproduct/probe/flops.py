@@ -1,14 +1,18 @@
 """Shapes and FLOPs of one forward pass, operation by operation. A multiply-add counts as two FLOPs."""
 
+from __future__ import annotations
+
 import math
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from innerproduct.base.errors import describe
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.architecture import Architecture, Untraceable
 from innerproduct.probe.operations import Operation, Trace
 from innerproduct.probe.structure import Anatomy
+
+if TYPE_CHECKING:
+    from innerproduct.probe.architecture import Architecture
 
 Case = dict[str, Any]
 COUNTED = (kinds.WEIGHT, kinds.ATTENTION, kinds.MIXING, kinds.CONVOLUTION, kinds.UNKNOWN)
@@ -16,6 +20,10 @@ COUNTED = (kinds.WEIGHT, kinds.ATTENTION, kinds.MIXING, kinds.CONVOLUTION, kinds
 SPARE_STEPS = 2500
 # Long strides first: a model that works in chunks repeats itself only at multiples of its chunk.
 STRIDES = (256, 64, 4, 1)
+
+
+class Untraceable(Exception):
+    """This architecture cannot be followed without values. The message says why."""
 
 
 class Costs:

@@ -1,15 +1,19 @@
 """How the vector that enters the first block differs from the token's row in the embedding table."""
 
+from __future__ import annotations
+
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from innerproduct.probe.model import Model
 from innerproduct.probe.operations import ATTENTION
 from innerproduct.probe.products import SeenEnough
 from innerproduct.probe.structure import Anatomy
+
+if TYPE_CHECKING:
+    from innerproduct.probe.model import Model
 
 
 def describe_lookup(model: Model, token: int) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """What a reader should know about a checkpoint that loads all the same."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -8,7 +11,9 @@ from torch import Tensor
 from innerproduct.base.errors import UserError, listing
 from innerproduct.formats.parameter_names import Parameters
 from innerproduct.formats.registry import open_weights
-from innerproduct.probe.model import Model
+
+if TYPE_CHECKING:
+    from innerproduct.probe.model import Model
 
 
 def oddities(model: Model) -> list[str]:

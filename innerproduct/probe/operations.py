@@ -35,6 +35,10 @@ class Operation:
     bias: str | None = None
     on_zeros: bool = False  # once for a text, standing in for a token before the first
 
+    def matrix_name(self, piece: int | None = None) -> str:
+        name = self.name.removesuffix(".weight")
+        return name if piece is None or self.pieces == 1 else f"{name}[{piece}]"
+
     @property
     def token_multiply_adds(self) -> int:
         return 0 if self.on_zeros else self.multiply_adds
@@ -55,6 +59,7 @@ class Trace:
     ran: dict[str, Shape] = field(default_factory=dict)  # modules in the order they began, with their input's shape
     touched: set[str] = field(default_factory=set)  # parameters that any operator read
     steps: int = 0  # operators of every sort
+    largest: dict[str, int] = field(default_factory=dict)  # for each module, the bytes of the largest tensor it made
 
     def of_kind(self, *kinds: str) -> list[Operation]:
         return [operation for operation in self.operations if operation.kind in kinds]

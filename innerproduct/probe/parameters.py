@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.architecture import PROBE_TOKENS
 from innerproduct.probe.structure import Anatomy
 
 EMBEDDING, HEAD, BEYOND_TEXT = "embedding table", "output layer", "beyond the text part"
@@ -19,11 +18,11 @@ class Parameter:
     multiplied: bool
 
 
-def parameters_by_role(anatomy: Anatomy, module: Any) -> list[Parameter]:
+def parameters_by_role(anatomy: Anatomy, module: Any, tokens: int) -> list[Parameter]:
     """`module` is the traced model, or the loaded one, whose checkpoint decides whether the output layer is tied."""
     products = {operation.name: operation for operation in anatomy.weights}
     other_uses = {one.name: one.kind for one in anatomy.trace.of_kind(kinds.LOOKUP, kinds.CONVOLUTION)}
-    shares = _expert_shares(anatomy)
+    shares = _expert_shares(anatomy, tokens)
     table = module.get_input_embeddings().weight
     head = getattr(module.get_output_embeddings(), "weight", None)
     head = module.get_parameter(anatomy.head.name) if head is None else head
@@ -50,13 +49,13 @@ def parameters_by_role(anatomy: Anatomy, module: Any) -> list[Parameter]:
     return found
 
 
-def _expert_shares(anatomy: Anatomy) -> dict[str, tuple[int, int]]:
+def _expert_shares(anatomy: Anatomy, tokens: int) -> dict[str, tuple[int, int]]:
     """How many of each stack's experts a token uses. Some models run them all, and keep only the chosen."""
     shares: dict[str, tuple[int, int]] = {}
     for name, routing in anatomy.routing.items():
         products = [operation for operation in anatomy.in_block(anatomy.block_of(name)) if operation.name == name]
         if products:
-            ran = sum(operation.rows for operation in products) // PROBE_TOKENS
+            ran = sum(operation.rows for operation in products) // tokens
             shares[name] = (min(ran, routing.chosen or ran, products[0].pieces), products[0].pieces)
             if products[0].bias:
                 shares[products[0].bias] = shares[name]

@@ -30,7 +30,7 @@ class SeenEnough(Exception):
     """Raised by a watcher to spare the rest of the forward pass."""
 
 
-def layer_matrix(module: torch.nn.Module) -> Tensor | None:
+def layer_matrix(module: torch.nn.Module | None) -> Tensor | None:
     """The [out, in] matrix that a plain layer promises to apply."""
     weight: Any = getattr(module, "weight", None)
     if isinstance(module, torch.nn.Linear) and weight.ndim == 2:

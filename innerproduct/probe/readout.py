@@ -1,13 +1,11 @@
 """The last stretch of a forward pass: from the vector that the output layer receives to the scores."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from innerproduct.probe.operations import Operation
-from innerproduct.probe.tokens import Tokens
 from innerproduct.probe.tolerance import Agreement, exact_product, judge
 
 
@@ -49,20 +47,3 @@ class ReadOut:
         ours = [products, *(result for _, _, result in self.finish(products, rows))][-1]
         shared = min(len(ours), len(self.scores[rows]))  # a few models drop their spare rows' scores
         return judge(self.scores[rows][:shared], ours[:shared], exact[:shared], bound[:shared])
-
-
-def best_first(values: Tensor, count: int) -> list[int]:
-    """The places of the largest values. Ties go to the lowest id, and NaN comes last."""
-    values = values.float().nan_to_num(nan=-torch.inf, posinf=torch.inf, neginf=-torch.inf)
-    contenders = (values >= values.topk(min(count, len(values))).values[-1]).nonzero()[:, 0]
-    return contenders[values[contenders].argsort(descending=True, stable=True)[:count]].tolist()
-
-
-def top_tokens(scores: Tensor, tokens: Tokens, count: int = 5) -> list[dict[str, Any]]:
-    """Empty where a score is NaN or +inf, since there are then no probabilities."""
-    probabilities = scores.float().softmax(-1)
-    ids = [] if probabilities.isnan().any() else best_first(scores, count)
-    return [
-        {"token": text, "id": token, "score": float(scores[token]), "probability": float(probabilities[token])}
-        for token, text in zip(ids, tokens.pieces(ids), strict=True)
-    ]

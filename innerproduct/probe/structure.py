@@ -28,14 +28,16 @@ class FeedForward:
 
 
 @dataclass(frozen=True)
+class Square:
+    name: str
+    operation: Operation
+    piece: int
+
+
+@dataclass(frozen=True)
 class BlockKind:
     label: str
     blocks: list[int]
-
-
-def matrix_name(operation: Operation, piece: int | None = None) -> str:
-    name = operation.name.removesuffix(".weight")
-    return name if piece is None or operation.pieces == 1 else f"{name}[{piece}]"
 
 
 class Anatomy:
@@ -69,7 +71,41 @@ class Anatomy:
         """A tied output layer goes by its own module, since its parameter is named for the embedding."""
         is_head = (operation.module, operation.name) == (self.head.module, self.head.name)
         tied = is_head and operation.module and not inside(operation.name, operation.module)
-        return operation.module if tied else matrix_name(operation, piece)
+        return operation.module if tied else operation.matrix_name(piece)
+
+    @cached_property
+    def after_head(self) -> list[Operation]:
+        """What the model does to every score after the output layer."""
+        position = [operation is self.head for operation in self.trace.operations].index(True)
+        return [operation for operation in self.trace.operations[position:] if operation.kind == kinds.SCALAR]
+
+    @property
+    def soft_capped(self) -> bool:
+        return any(operation.name == "tanh" for operation in self.after_head)
+
+    @cached_property
+    def attending_blocks(self) -> list[int]:
+        attending = {self.block_of(operation.module) for operation in self.trace.of_kind(kinds.ATTENTION)}
+        return [block for block in self.blocks if block in attending]
+
+    def feed_forward_modules(self, block: int) -> list[torch.nn.Module]:
+        """The block's children that multiply weights and do not mix tokens."""
+        products = [operation for operation in self.in_block(block) if operation.kind == kinds.WEIGHT]
+        names = [self._child(product) for product in products if self.part_of(product) == FEED_FORWARD]
+        return [self.blocks[block].get_submodule(name) for name in dict.fromkeys(names) if name]
+
+    @property
+    def unknown_operations(self) -> list[str]:
+        return sorted({operation.name for operation in self.trace.of_kind(kinds.UNKNOWN)})
+
+    def square_matrices(self) -> list[Square]:
+        """Those that the prompt used, in running order."""
+        found: dict[tuple[str, int], Square] = {}
+        for operation in self.weights:
+            if operation.inputs == operation.outputs > 1:
+                for piece in range(operation.pieces) if operation.piece is None else [operation.piece]:
+                    found.setdefault((operation.name, piece), Square(self.name_of(operation, piece), operation, piece))
+        return list(found.values())
 
     def part_of(self, operation: Operation) -> str | None:
         """What the block's child that ran this operation does."""
@@ -154,8 +190,8 @@ class Anatomy:
             paired = [operation for operation in dense if _narrowing(operation, dense)]
             routed = [operation for operation in part if operation.name in self.routing]
             # Small side matrices can run first, as in hyper-connections. The real one widens the stream itself.
-            on_stream = [one for one in paired if one.inputs == self.head.inputs]
-            widens = [one for one in on_stream or paired if one.outputs > one.inputs]
+            on_stream = [product for product in paired if product.inputs == self.head.inputs]
+            widens = [product for product in on_stream or paired if product.outputs > product.inputs]
             if widening := next(iter(widens or on_stream or routed or paired), None):
                 routing = self.routing.get(widening.name)
                 narrowing = _narrowing(widening, routed if routing else dense)
@@ -173,12 +209,12 @@ def _narrowing(widening: Operation, part: list[Operation]) -> Operation | None:
         and widening.outputs in (operation.inputs, 2 * operation.inputs)
         and operation.name != widening.name
     ]
-    siblings = [one for one in fitting if _parent(one) == _parent(widening)]
+    siblings = [product for product in fitting if _parent(product) == _parent(widening)]
     return siblings[-1] if siblings else next(iter(fitting), None)
 
 
 def _parent(operation: Operation) -> str:
-    return matrix_name(operation).rpartition(".")[0]
+    return operation.matrix_name().rpartition(".")[0]
 
 
 def _find_blocks(model: torch.nn.Module, trace: Trace) -> tuple[str, dict[int, torch.nn.Module]]:

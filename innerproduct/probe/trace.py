@@ -80,11 +80,12 @@ class Tracer(TorchDispatchMode):
         if func.is_view:
             return result
         operands = [(tensor, self._origins.of(tensor)) for tensor in _tensors([*args, *(kwargs or {}).values()])]
+        results, module = _tensors([result]), self._running[-1]
+        self.trace.largest[module] = max([self.trace.largest.get(module, 0), *(tensor.nbytes for tensor in results)])
         self.trace.touched.update(origin.parameter for _, origin in operands if origin.parameter)
         if operator in PRODUCTS:
             self._product(operator, args, result)
             return result
-        results = _tensors([result])
         live = any(origin.live for _, origin in operands)
         if results and (live or operator == "embedding"):
             self._other(operator, func.namespace, args, results[0])

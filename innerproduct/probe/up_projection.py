@@ -1,12 +1,17 @@
 """Catch the first block's widening matrix at work."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from innerproduct.probe.model import Model
 from innerproduct.probe.products import Product, SeenEnough
 from innerproduct.probe.structure import FeedForward
+
+if TYPE_CHECKING:
+    from innerproduct.probe.model import Model
 
 
 def catch_widening(model: Model, prompt: list[int]) -> Product:
@@ -34,10 +39,12 @@ def catch_widening(model: Model, prompt: list[int]) -> Product:
     return caught[0]
 
 
-def catch_batch(model: Model, prompts: list[list[int]], part: FeedForward, matrix: Product) -> Product:
-    """Several prompts through `matrix`. A router would scatter them, so an expert is here given every token."""
+def catch_batch(model: Model, prompt: list[int], prompts: list[list[int]]) -> Product:
+    """Several prompts through the one's matrix. A router would scatter them, so an expert is here given every token."""
+    part = model.anatomy(prompt).feed_forward()
     if part.router is None:
         return _as_batch(catch(model, prompts, part.widening.name), len(prompts))
+    matrix = catch_widening(model, prompt)
     x = catch(model, prompts, part.router.name).x.to(matrix.weight.dtype)
     return _as_batch(replace(matrix, x=x, bias=None, y=x @ matrix.weight.T), len(prompts))
 

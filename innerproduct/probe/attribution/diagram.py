@@ -11,7 +11,7 @@ from torch.nn import Module, Parameter
 from torch.utils._pytree import tree_leaves
 
 from innerproduct.probe import operations as kinds
-from innerproduct.probe.residual.listening import FUSED_ATTENTION, PRODUCTS, Listener, Place, Then
+from innerproduct.probe.listener import FUSED_ATTENTION, PRODUCTS, Listener, Place, Then
 
 NORMS = {"layer_norm", "rms_norm", "rsqrt"}
 ACTIVATIONS = {"silu", "gelu", "relu", "sigmoid", "softplus", "tanh", "mish", "leaky_relu"}

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from innerproduct.probe import operations as kinds
-from innerproduct.probe.structure import Anatomy, matrix_name
+from innerproduct.model import Anatomy
+from innerproduct.model import operations as kinds
 
 ALWAYS_LEFT_OUT = ["the embedding lookup", "norms", "activation functions", "additions"]
 LEFT_OUT_IF_SEEN = {
@@ -29,7 +29,7 @@ def unreached_experts(anatomy: Anatomy) -> list[str]:
     reached = {(operation.name, operation.piece) for operation in anatomy.weights}
     stacks = {operation.name: operation for operation in anatomy.weights if (operation.name, None) not in reached}
     stacked = [
-        matrix_name(operation, piece)
+        operation.matrix_name(piece)
         for name, operation in stacks.items()
         for piece in range(operation.pieces)
         if (name, piece) not in reached
@@ -49,7 +49,7 @@ def matrices_by_block_kind(anatomy: Anatomy, tokens: int | None = None) -> list[
         first = kind.blocks[0]
         matrices: dict[str, dict[str, Any]] = {}
         for operation in (one for one in anatomy.in_block(first) if one.kind == kinds.WEIGHT):
-            name = anatomy.local_name(matrix_name(operation))
+            name = anatomy.local_name(operation.matrix_name())
             sizes = {"inputs": operation.inputs, "outputs": operation.outputs, "count": operation.pieces}
             matrix = matrices.setdefault(operation.name, {"name": name, **sizes, "shape": operation.stored_shape})
             if tokens:
@@ -66,3 +66,10 @@ def matrices_by_block_kind(anatomy: Anatomy, tokens: int | None = None) -> list[
             ]
         listed.append({**about, "matrices": list(matrices.values())})
     return listed
+
+
+def unreached_squares(anatomy: Anatomy) -> int:
+    """Square experts that no token of the prompt used, so that a flip could change nothing."""
+    shapes = {name.removesuffix(".weight"): parameter.shape for name, parameter in anatomy.model.named_parameters()}
+    unreached = (shapes[name.partition("[")[0]] for name in unreached_experts(anatomy))
+    return sum(shape[-1] == shape[-2] for shape in unreached)

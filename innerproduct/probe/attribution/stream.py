@@ -1,7 +1,7 @@
 """Record every step of a pass that is linear in the stream, once each norm's scale is held, at the last position."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from innerproduct.probe.attention.heads import Heads
+from innerproduct.probe.listener import COPIES, Listener, Place, Then, named, precise
 from innerproduct.probe.products import layer_matrix
-from innerproduct.probe.residual.heads import Heads
-from innerproduct.probe.residual.listening import COPIES, Listener, Place, Then, named, precise
 
 # If y = f(x) is linear, then direction · y = back(direction) · x.
 Back = Callable[[Tensor], Tensor]
@@ -28,8 +28,21 @@ class Node:
     bias: Tensor | None = None
     held: bool = False  # a scale that depends on the token was taken as fixed
     scaled: bool = False  # by something other than 1
-    heads: tuple[Module, Tensor] | None = None  # attention's last layer, and its input: [prompts, heads, size]
+    modules: list[Module] = field(default_factory=list)  # those that returned it, the innermost first
+    layer: Module | None = None  # the plain layer that made it
+    received: Tensor | None = None  # by that layer, or else by the outermost of the modules: [prompts, size]
+    heads: int = 0  # how many lie side by side in what the layer received, if it is attention's last
     order: int = field(default_factory=lambda: next(_made))
+
+
+def upstream(nodes: Iterable[Node]) -> list[Node]:
+    """These and every node that leads to them, latest first."""
+    reached, waiting = set[Node](), list(nodes)
+    while waiting:
+        if (node := waiting.pop()) not in reached:
+            reached.add(node)
+            waiting += [source for source, _ in node.inputs]
+    return sorted(reached, key=lambda node: -node.order)
 
 
 def same(direction: Tensor) -> Tensor:
@@ -78,11 +91,15 @@ class ResidualStream(Listener):
             self._linear(y, [(before, lambda direction: direction @ precise(layer))], bias=bias)
         elif self.place.block is not None and self._fits(y):
             node = self._found(y) if layer is None else self._keep(y, self._part())
-            # A gate that is worked out after the attention can be of the same size, but it reads the stream.
-            if layer is None or x is None or not self.by_token(x) or ((read := self.node_of(x)) and not read.part):
+            node.modules.append(module)
+            if x is None or not self.by_token(x):
                 return
-            if count := self.heads.claim(x.shape[-1]):
-                node.heads = (module, self.at_ends(x).cpu().unflatten(1, (count, -1)))
+            if layer is not None:
+                # A gate that is worked out after the attention can be of the same size, but it reads the stream.
+                reads_stream = (read := self.node_of(x)) and not read.part
+                node.layer, node.heads = module, 0 if reads_stream else self.heads.claim(x.shape[-1])
+            if node.layer in (None, module) and (node.heads or self.heads.works):
+                node.received = self.at_ends(x).cpu()
 
     def call(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Then:
         if not self.width or not arguments:

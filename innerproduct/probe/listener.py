@@ -1,5 +1,6 @@
 """Hear a model's calls as its code writes them. Unlike the tracer's operators, they are the same on every device."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,11 +27,14 @@ class Place:
         self.anatomy = anatomy
         self.numbers = {block: number for number, block in anatomy.blocks.items()}
         self.running: list[tuple[str, Module]] = []
+        self.calls: Counter[Module] = Counter()
         self.block: int | None = None
         self.past_blocks = False
         self.mixing = False  # whether the block's latest child with weights mixes tokens
         self._depth = anatomy.stack.count(".") + 3
-        self._mixers = {self._child(one.module): anatomy.part_of(one) != FEED_FORWARD for one in anatomy.weights}
+        self._mixers = {
+            self._child(product.module): anatomy.part_of(product) != FEED_FORWARD for product in anatomy.weights
+        }
 
     def _child(self, name: str) -> tuple[str, ...]:
         """The name as far as the block's child."""
@@ -38,6 +42,7 @@ class Place:
 
     def enter(self, name: str, module: Module) -> None:
         self.running.append((name, module))
+        self.calls[module] += 1
         self.block = self.numbers.get(module, self.block)
         self.mixing = self._mixers.get(self._child(name), self.mixing)
 

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.probe.residual.listening import precise
+from innerproduct.probe.listener import precise
 from innerproduct.probe.tolerance import Agreement, judge
 
 CORNER = 6  # the first positions, whose weights show the mask
-TERMS = 3
 
 
 def shown_rows(length: int) -> list[int]:
@@ -40,8 +39,9 @@ class Attended:
     by_hand: Tensor
     weights: Tensor  # the model's own, unless a fused call hides them
     corner: Tensor  # [heads, positions, positions]; NaN where masked
-    terms: Tensor  # [heads, 2, TERMS]: how the query begins, and the key that gets most weight
+    terms: Tensor  # [heads, 2, d]: the query, and the key that gets most weight
     first_values: Tensor  # the first number of each token's value
+    value_lengths: Tensor
     first_output: Tensor  # [heads]: the first number of the model's own output
     check: Agreement  # of every head's whole output
 
@@ -74,8 +74,9 @@ def work_by_hand(block: int, scoring: Scoring, values: Tensor, output: Tensor, o
         by_hand=weights[:, -1].clone(),
         weights=(weights if own is None else own.double())[:, -1].clone(),
         corner=weights.masked_fill(masked, torch.nan)[:, :few, :few].clone(),
-        terms=torch.stack([q[:, -1, :TERMS], k[heads, top, :TERMS]], 1),
+        terms=torch.stack([q[:, -1], k[heads, top]], 1),
         first_values=v[..., 0].clone(),
+        value_lengths=v.norm(dim=-1),
         first_output=output[:, -1, 0],
         check=judge(output, exact, exact, bound),
     )

@@ -1,24 +1,28 @@
 """One pass with every listener on. The steps that read the same prompt share it."""
 
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
 from innerproduct.base.errors import DoesNotApply
-from innerproduct.probe import operations as kinds
-from innerproduct.probe.model import Model
-from innerproduct.probe.residual.by_hand import Attended
-from innerproduct.probe.residual.diagram import Diagram
-from innerproduct.probe.residual.heads import Heads
-from innerproduct.probe.residual.listening import Listener, Place, Then, first_tensor, listening
-from innerproduct.probe.residual.stream import Node, ResidualStream
-from innerproduct.probe.structure import Anatomy
+from innerproduct.probe.attention.by_hand import Attended
+from innerproduct.probe.attention.heads import Heads
+from innerproduct.probe.attribution.diagram import Diagram
+from innerproduct.probe.attribution.stream import Node, ResidualStream, upstream
+from innerproduct.probe.listener import Listener, Place, Then, first_tensor, listening
+from innerproduct.probe.scoring import scores_at
+from innerproduct.probe.structure import FEED_FORWARD, Anatomy
+
+if TYPE_CHECKING:
+    from innerproduct.probe.model import Model
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,19 @@ class Followed:
     ending: list[Callable[[Tensor], Tensor]]  # what lies between the last block and the output layer
     attended: list[Attended]
     diagram: dict[str, Any] | None
+    calls: Counter[Module]  # how often each module ran
+    attention_modules: list[tuple[int | None, Module]]
+
+    def path(self) -> list[Node]:
+        """Every node that leads to the output layer, latest first, where the stream is a sum that can be split."""
+        nodes, anatomy = upstream([self.h] if self.h else []), self.anatomy
+        if [block for block, _ in self.outputs] != list(anatomy.blocks):
+            raise DoesNotApply("its blocks do not run once each, in order")
+        if not all(node and node.part is None for _, node in self.outputs) or {n for _, n in self.outputs} - {*nodes}:
+            raise DoesNotApply("what its output layer receives is not a sum of what its blocks add to one stream")
+        if all(anatomy.part_of(product) in (None, FEED_FORWARD) for product in anatomy.weights):
+            raise DoesNotApply("no product that mixes tokens was seen, so a block's mixer cannot be told from the rest")
+        return nodes
 
 
 class Ending(Listener):
@@ -57,15 +74,6 @@ class Ending(Listener):
         return None
 
 
-_latest: WeakKeyDictionary[Model, tuple[list[int], Followed]] = WeakKeyDictionary()
-
-
-def follow_prompt(model: Model, prompt: list[int]) -> Followed:
-    if model not in _latest or _latest[model][0] != prompt:
-        _latest[model] = (prompt, follow(model, [prompt], model.anatomy(prompt), in_detail=True))
-    return _latest[model][1]
-
-
 def follow(model: Model, prompts: list[list[int]], anatomy: Anatomy, in_detail: bool = False) -> Followed:
     """`in_detail` takes one prompt. It also works each attention by hand, and draws a block."""
     if not anatomy.blocks:
@@ -75,35 +83,16 @@ def follow(model: Model, prompts: list[list[int]], anatomy: Anatomy, in_detail: 
     heads = Heads(place, mask, works=in_detail)
     stream = ResidualStream(place, heads, mask)
     ending = Ending(place, stream, model.module.get_output_embeddings())
-    diagram = Diagram(place, [*attending_blocks(anatomy), *anatomy.blocks][0])
+    diagram = Diagram(place, [*anatomy.attending_blocks, *anatomy.blocks][0])
     with ExitStack() as stack:
         stack.enter_context(_on_entering(anatomy.blocks[min(anatomy.blocks)], stream.begin))
         stack.enter_context(_on_entering(anatomy.blocks[diagram.block], diagram.begin))
         stack.enter_context(listening(model.module, place, [heads, stream, ending, *[diagram] * in_detail]))
         scores = scores_at(model, ids, mask, stream.ends)
     drawn = diagram.numbers() if in_detail else None
-    return Followed(anatomy, scores, ending.h, stream.outputs, ending.steps, heads.attended, drawn)
-
-
-def attending_blocks(anatomy: Anatomy) -> list[int]:
-    return [block for block in anatomy.blocks if any(one.kind == kinds.ATTENTION for one in anatomy.in_block(block))]
-
-
-@torch.no_grad()
-def scores_at(model: Model, ids: Tensor, mask: Tensor, places: tuple[Tensor, Tensor]) -> Tensor:
-    """[places, vocabulary], for these rows and positions. The output layer is spared all other positions."""
-    narrowed = False
-
-    def narrow(_: Module, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        nonlocal narrowed
-        narrowed = bool(arguments) and arguments[0].shape[:-1] == ids.shape
-        return (arguments[0][places][None], *arguments[1:]) if narrowed else None
-
-    with ExitStack() as stack:
-        if (head := model.module.get_output_embeddings()) is not None:
-            stack.enter_context(head.register_forward_pre_hook(narrow))
-        scores = model.module(input_ids=ids, attention_mask=mask, use_cache=False).logits
-    return scores[0] if narrowed else scores[places]
+    return Followed(
+        anatomy, scores, ending.h, stream.outputs, ending.steps, heads.attended, drawn, place.calls, heads.modules
+    )
 
 
 @contextmanager
@@ -114,3 +103,29 @@ def _on_entering(block: Module, begin: Callable[[Tensor | None], None]) -> Itera
 
     with block.register_forward_pre_hook(hook, with_kwargs=True):
         yield
+
+
+def logit_lens(model: Model, prompt: list[int]) -> Tensor:
+    out, seen = model.read_out(prompt), model.follow(prompt)
+    if not out.scores.isfinite().all():
+        raise DoesNotApply("some scores are not finite")
+    streams = [node.value for _, node in seen.outputs if node]
+    if len(streams) != len(seen.anatomy.blocks):
+        raise DoesNotApply("its blocks do not each hand on one vector for each token")
+
+    h = torch.stack(streams, 1).to(out.h.device)  # [1, blocks, width]
+    try:
+        for step in seen.ending:
+            h = step(h)
+    except TypeError:
+        raise DoesNotApply("what follows its last block reads more than that block's stream") from None
+    h = h[0].to(out.h.dtype)
+    allowed = max(1e-4, 4 * torch.finfo(model.dtype).eps) * out.h.float().norm()
+    if h[-1].shape != out.h.shape or not (h[-1] - out.h).float().norm() <= allowed:
+        raise DoesNotApply("reading the last block in this way does not give the model's own scores")
+    products = h @ out.table.T
+    scores = [products, *(result for _, _, result in out.finish(products))][-1][:, : len(out.scores)].float()
+    scores[-1] = out.scores  # the same but for rounding, which could break a tie the other way
+    if not scores.isfinite().all():
+        raise DoesNotApply("some scores are not finite when an early block is read")
+    return scores

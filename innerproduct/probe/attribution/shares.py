@@ -1,23 +1,29 @@
 """Carry the direction that raises the lead back through the recorded steps, and dot it with all that was added."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from innerproduct.base.errors import DoesNotApply
-from innerproduct.probe.model import Model
+from innerproduct.probe.attribution.follow import Followed, follow
+from innerproduct.probe.attribution.lead import read_lead, weighted_rows
+from innerproduct.probe.attribution.stream import Node
 from innerproduct.probe.products import layer_matrix
-from innerproduct.probe.residual.following import Followed, follow_prompt
-from innerproduct.probe.residual.lead import read_lead, weighted_rows
-from innerproduct.probe.residual.stream import Node
-from innerproduct.probe.structure import FEED_FORWARD
+from innerproduct.probe.scoring import batches
+from innerproduct.probe.tokens import Example
 from innerproduct.probe.tolerance import DIFFERENT, ROUNDING
 
-SAME_TOKEN = "the target and the rival begin with the same token, so neither leads"
+if TYPE_CHECKING:
+    from innerproduct.probe.model import Model
+
+SAME_TOKEN = "the target and the rival begin with the same token, so neither leads unless the prompt ends with it"
 NOT_FINITE = "some scores are not finite"
 # Rounding moves a number by at most half of eps times its size, either way. The errors' sum passes this many times
 # eps times the root of the sizes' squares with a chance below 1e-13 (Hoeffding), if they are independent.
@@ -38,6 +44,17 @@ class Shares:
     feed_forward: dict[int, float]
     heads: dict[int, list[float]]
     caveats: list[str]
+
+    def toward(self, other: Shares, part: float) -> Shares:
+        """Moved this part of the way to `other`. A running mean takes 1 / n of the way to the n-th."""
+
+        def moved(ours: Any, theirs: Any) -> Any:
+            if isinstance(ours, dict):
+                return {key: moved(ours[key], theirs[key]) for key in ours}
+            return [*map(moved, ours, theirs)] if isinstance(ours, list) else ours + part * (theirs - ours)
+
+        numbers = {name: value for name, value in vars(self).items() if name != "caveats"}
+        return Shares(**moved(numbers, vars(other)), caveats=self.caveats)
 
     def check(self) -> dict[str, Any]:
         total = math.fsum([self.embedding, self.constant, *self.mixer.values(), *self.feed_forward.values()])
@@ -65,12 +82,12 @@ class Shares:
         every = [
             (block, part, share) for part in ("mixer", "feed_forward") for block, share in vars(self)[part].items()
         ]
-        every.sort(key=lambda one: -abs(one[2]))
+        every.sort(key=lambda entry: -abs(entry[2]))
         return [{"block": block, "part": part, "share": share} for block, part, share in every[:count]]
 
     def largest_heads(self, count: int = 5) -> list[dict[str, Any]]:
         every = [(block, head, share) for block, heads in self.heads.items() for head, share in enumerate(heads)]
-        every.sort(key=lambda one: -abs(one[2]))
+        every.sort(key=lambda entry: -abs(entry[2]))
         return [{"block": block, "head": head, "share": share} for block, head, share in every[:count]]
 
     def table(self) -> list[dict[str, Any]]:
@@ -81,50 +98,57 @@ class Shares:
         ]
 
 
-def mean_of(every: list[Shares]) -> Shares:
-    def mean(values: list[Any]) -> Any:
-        if isinstance(values[0], dict):
-            return {key: mean([value[key] for value in values]) for key in values[0]}
-        return torch.tensor(values, dtype=torch.float64).mean(0).tolist()
-
-    means = {name: mean([getattr(one, name) for one in every]) for name in vars(every[0]) if name != "caveats"}
-    return Shares(**means, caveats=every[0].caveats)
+def split_prompt(model: Model, example: Example) -> Shares:
+    return split_leads(model, model.follow(example.prompt), scores_to_split(model, example), [example])[0]
 
 
-def split_prompt(model: Model, prompt: list[int], target: str, rival: str | None) -> Shares:
-    pair = model.tokens.word(target, "target").id, model.tokens.word(rival, "rival").id if rival else None
-    if pair[0] == pair[1]:
+def scores_to_split(model: Model, example: Example) -> Tensor:
+    """The very scores that the other steps show. They come from another pass, which makes the check the stronger."""
+    if example.rival and example.rival.id == example.target.id:
         raise DoesNotApply(SAME_TOKEN)
-    # The very scores that the other steps show. They come from another pass, which makes the check the stronger.
-    scores = model.read_out(prompt).scores
+    scores = model.read_out(example.prompt).scores
     if not scores.isfinite().all():
         raise DoesNotApply(NOT_FINITE)
-    return split_leads(model, follow_prompt(model, prompt), scores[None], [pair])[0]
+    return scores[None]
 
 
-def split_leads(model: Model, seen: Followed, scores: Tensor, pairs: list[tuple[int, int | None]]) -> list[Shares]:
-    """`pairs` holds each prompt's target and rival. With no rival, the lead is over the mean score."""
-    nodes = _on_the_way(seen)
-    h, blocks, zero = nodes[0].value.double(), seen.anatomy.blocks, torch.zeros(len(pairs), dtype=torch.float64)
-    read = read_lead(model, seen.anatomy, h, scores.cpu(), pairs)
-    directions: dict[Node, Tensor] = defaultdict(lambda: zero[:, None], {nodes[0]: read.direction})
-    shares: dict[Any, Tensor] = defaultdict(lambda: zero, constant=read.bias)
-    heads: dict[int, list[Tensor]] = {block: [torch.zeros(len(pairs), 0)] for block in blocks}
-    squares = zero
+def split_each(model: Model, examples: Sequence[Example]) -> Iterator[tuple[int, Shares | str]]:
+    tied = {index for index, example in enumerate(examples) if example.rival and example.rival.id == example.target.id}
+    yield from ((index, SAME_TOKEN) for index in sorted(tied))
+    lengths = {index: len(example.prompt) for index, example in enumerate(examples) if index not in tied}
+    for indices in batches(model, lengths, "splitting the cases"):
+        batch = [examples[index] for index in indices]
+        seen = follow(model, [example.prompt for example in batch], model.any_anatomy(batch[0].prompt[0]))
+        shares, finite = split_leads(model, seen, seen.scores, batch), seen.scores.isfinite().all(1).tolist()
+        yield from ((index, shares[row] if finite[row] else NOT_FINITE) for row, index in enumerate(indices))
+
+
+def directions_along(nodes: list[Node], raising: Tensor) -> Iterator[tuple[Node, Tensor]]:
+    """For each node, latest first, the direction whose dot product with it is its part of the lead."""
+    directions = {nodes[0]: raising}
     for node in nodes:
         direction = directions.pop(node)
+        for source, back in node.inputs:
+            directions[source] = directions.get(source, 0) + back(direction)
+        yield node, direction
+
+
+def split_leads(model: Model, seen: Followed, scores: Tensor, examples: Sequence[Example]) -> list[Shares]:
+    nodes = seen.path()
+    h, blocks, zero = nodes[0].value.double(), seen.anatomy.blocks, torch.zeros(len(examples), dtype=torch.float64)
+    read = read_lead(model, seen.anatomy, h, scores.cpu(), examples)
+    shares: dict[Any, Tensor] = defaultdict(lambda: zero, constant=read.bias)
+    heads: dict[int, list[Tensor]] = {block: [torch.zeros(len(examples), 0)] for block in blocks}
+    squares = zero
+    for node, direction in directions_along(nodes, read.direction):
         terms = direction * node.value.double()
         squares = squares + (torch.finfo(node.value.dtype).eps * terms).square().sum(1)
-        for source, back in node.inputs:
-            directions[source] = directions[source] + back(direction)
         if not node.inputs:
             shares[node.part or "embedding"] = shares[node.part or "embedding"] + terms.sum(1)
         if node.bias is not None:
             shares[node.part or "constant"] = shares[node.part or "constant"] + (direction * node.bias).sum(1)
         if node.heads and node.part:
-            layer, outputs = node.heads
-            through = weighted_rows(direction, layer_matrix(layer))  # type: ignore[arg-type]
-            heads[node.part[0]].insert(0, (through.view(outputs.shape) * outputs.double()).sum(2))
+            heads[node.part[0]].insert(0, shares_of_inputs(node, direction).unflatten(1, (node.heads, -1)).sum(2))
 
     last = max(node.order for _, node in seen.outputs if node)
     on_stream = [node for node in nodes if node.order <= last and not node.part]
@@ -152,17 +176,8 @@ def split_leads(model: Model, seen: Followed, scores: Tensor, pairs: list[tuple[
     ]
 
 
-def _on_the_way(seen: Followed) -> list[Node]:
-    """Every node that leads to the output layer, latest first."""
-    reached, waiting = set[Node](), [seen.h] if seen.h else []
-    while waiting:
-        if (node := waiting.pop()) not in reached:
-            reached.add(node)
-            waiting += [source for source, _ in node.inputs]
-    if [block for block, _ in seen.outputs] != list(seen.anatomy.blocks):
-        raise DoesNotApply("its blocks do not run once each, in order")
-    if not all(node and node in reached and node.part is None for _, node in seen.outputs):
-        raise DoesNotApply("what its output layer receives is not a sum of what its blocks add to one stream")
-    if all(seen.anatomy.part_of(one) in (None, FEED_FORWARD) for one in seen.anatomy.weights):
-        raise DoesNotApply("no product that mixes tokens was seen, so a block's mixer cannot be told from the rest")
-    return sorted(reached, key=lambda node: -node.order)
+def shares_of_inputs(node: Node, direction: Tensor) -> Tensor:
+    """[prompts, size]: the share of each number that a node's layer received, through its column of the matrix."""
+    matrix = layer_matrix(node.layer)
+    assert matrix is not None and node.received is not None
+    return weighted_rows(direction, matrix) * node.received.double()

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from innerproduct.probe.residual.by_hand import Attended, Scoring, shown_rows, work_by_hand
-from innerproduct.probe.residual.listening import (
+from innerproduct.probe.attention.by_hand import Attended, Scoring, shown_rows, work_by_hand
+from innerproduct.probe.listener import (
     COPIES,
     FUSED_ATTENTION,
     PRODUCTS,
@@ -35,6 +35,7 @@ class Heads(Listener):
         self.prompts, self.length = mask.shape
         self.rows = shown_rows(self.length)
         self.attended: list[Attended] = []
+        self.modules: list[tuple[int | None, Module]] = []  # the block and the module of each attention that ran
         self._unclaimed: tuple[int, int] | None = None  # how many heads have just run, and the size of their values
         self._scaled: WeakKeyDictionary[Any, float] = WeakKeyDictionary()  # some models scale q, and not q · k
         self._scores: Tensor | None = None
@@ -59,7 +60,7 @@ class Heads(Listener):
             given = named("query key value attn_mask dropout_p is_causal scale", arguments, keywords)
             return lambda output: self._fused(given, output)
         if name in PRODUCTS:
-            left, right = [one for one in (*arguments, *keywords.values()) if isinstance(one, Tensor)][-2:]
+            left, right = [value for value in (*arguments, *keywords.values()) if isinstance(value, Tensor)][-2:]
             if self._after_softmax and self._is_scores(left):
                 return lambda output: self._finish(right, output, left)
             return lambda scores: self._begin(
@@ -98,7 +99,7 @@ class Heads(Listener):
     def _fused(self, given: dict[str, Any], output: Tensor) -> None:
         queries, mask, length = given["query"], given["attn_mask"], self.length
         if length == 1:  # the heads that share a key may then come packed, as if they were positions
-            queries, output = (one.reshape(len(one), -1, 1, one.shape[-1]) for one in (queries, output))
+            queries, output = (x.reshape(len(x), -1, 1, x.shape[-1]) for x in (queries, output))
             mask = None  # a lone token sees itself
         if queries.shape[-2] != length or given["key"].shape[-2] != length:
             return
@@ -129,7 +130,7 @@ class Heads(Listener):
             return
         if result.shape[-1] < self.length or not result.is_floating_point():
             return
-        other = next((one for one in operands if not self._is_scores(one)), None)
+        other = next((operand for operand in operands if not self._is_scores(operand)), None)
         self._scores, scoring = result, None if self._after_softmax else self._scoring
         self._after_softmax |= name == "softmax"
         if scoring is None:
@@ -151,12 +152,13 @@ class Heads(Listener):
     def _finish(self, values: Tensor, output: Tensor, weights: Tensor | None) -> None:
         # Differential attention runs twice and mixes the heads, which then have no columns of their own.
         again = self._unclaimed is not None
+        self.modules.append((self.place.block, self.place.running[-1][1]))
         self._unclaimed = (0 if again else math.prod(output.shape[:-2]) // self.prompts, output.shape[-1])
         if self._scoring is not None and self.place.block is not None:
             own = None if weights is None else self._shown(weights, weights.shape)
             seen = self._shown(output, output.shape)
-            one = work_by_hand(self.place.block, self._scoring, values.flatten(0, -3), seen, own)
-            if again and torch.equal(one.products, self.attended[-1].products):  # the same heads, on further values
-                one = replace(one, check=worst([one.check, self.attended.pop().check]))
-            self.attended.append(one)
+            attended = work_by_hand(self.place.block, self._scoring, values.flatten(0, -3), seen, own)
+            if again and torch.equal(attended.products, self.attended[-1].products):  # the same heads again
+                attended = replace(attended, check=worst([attended.check, self.attended.pop().check]))
+            self.attended.append(attended)
         self._scores = self._scoring = None

@@ -1,0 +1,1 @@
+"""Attention as a pass computes it, whether in one fused call or product by product."""

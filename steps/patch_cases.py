@@ -1,0 +1,38 @@
+"""Activation patching on the mean lead of all the cases that have a twin."""
+
+from innerproduct.model import Example, Model
+from innerproduct.step import Cases, DoesNotApply, Result, read_cases
+
+from ._examples import examples_of
+from ._restored import restored
+
+BY_DEFAULT = False  # it takes a pass for every head and case
+KEY_NUMBERS = ["lead", "twin_lead"]
+MARGINS = {"whole_stream": "rounding", "from_twin": "rounding", "rounding": "rounding"}
+
+
+def measure(model: Model, cases: Cases) -> Result:
+    typed = read_cases(cases)
+    paired = [case for case in typed if case.twin]
+    if not paired:
+        raise DoesNotApply("none of inputs.cases has a twin")
+    found = [without_ties(example) for example in examples_of(model, paired, cases, twins=True)[0]]
+    examples = [example for example in found if isinstance(example, Example)]
+    if not examples:
+        raise DoesNotApply(f"no case could be patched; in the first, {found[0]}")
+
+    numbers, tables = restored(model, examples)
+    reasons = [reason for reason in found if isinstance(reason, str)] + ["it has no twin"] * (len(typed) - len(paired))
+    sound = numbers["verdict"] != "different"
+    numbers |= {
+        "measured": len(examples),
+        "left_out": [{"reason": reason, "count": reasons.count(reason)} for reason in dict.fromkeys(reasons)],
+        "tokens": model.tokens.pieces(examples[0].prompt),  # of the first
+        "findings": {"checked": sound, "unsound": not sound, "left_out": bool(reasons)},
+    }
+    return Result(numbers, tables)
+
+
+def without_ties(example: Example | str) -> Example | str:
+    tied = isinstance(example, Example) and example.rival and example.rival.id == example.target.id
+    return "the target and the rival begin with the same token" if tied else example
