@@ -18,6 +18,7 @@ models:
   - name: gpt2
     repo: openai-community/gpt2
     revision: "607a30d783dfa663caf39e06633721c8d4cfcd7e"
+    steps: [default, patch_cases]
   # The architecture of Lesson B. Its repo is gated, so it comes from config/architectures/.
   - name: llama-3-8b
     architecture: Meta-Llama-3-8B

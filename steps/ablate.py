@@ -1,5 +1,6 @@
 """Switch heads off, by zeroing their `z` at every position: what happens to the lead, and to the loss on a text?"""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,8 @@ def measure(
         return after | {f"{name}_change": after[name] - whole[name] for name in after}
 
     whole = without([])
+    if not math.isfinite(whole["loss"]):
+        raise DoesNotApply("some scores are not finite")
     rows = [
         {"head": f"{block}.{head}", "share": shares.heads[block][head], **effect(without([(block, head)]))}
         for block, head in chosen

@@ -29,9 +29,8 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None, tw
         "arrives": arrival(numbers["blocks"]),
         "shares": list(shares.heads.values()),
         "largest_shares": by_share,
-        "in_both": sum(head in by_share for head in numbers["largest"]),
     }
-    numbers["findings"] = findings(numbers)
+    numbers |= {"findings": findings(numbers), "by_head": about_heads(numbers)}
     return Result(numbers, tables)
 
 
@@ -58,9 +57,8 @@ def arrival(blocks: list[dict[str, Any]]) -> dict[str, Any] | None:
 
 
 def findings(numbers: dict[str, Any]) -> dict[str, bool]:
-    """Nothing is read from a sweep that failed its own checks, or from a value that rounding could give."""
-    sound, arrives, top = numbers["verdict"] != "different", numbers["arrives"], numbers["largest"]
-    matter = sound and bool(top) and abs(top[0]["restored"]) > max(numbers["rounding"], SLIGHT)
+    """Nothing is read from a sweep that failed its own checks."""
+    sound, arrives = numbers["verdict"] != "different", numbers["arrives"]
     return {
         "checked": sound,
         "unsound": not sound,
@@ -68,6 +66,23 @@ def findings(numbers: dict[str, Any]) -> dict[str, bool]:
         "arrives": sound and arrives is not None and arrives["before"] is not None,
         "from_the_start": sound and arrives is not None and arrives["before"] is None,
         "never_arrives": sound and arrives is None,
-        "heads_matter": matter,
-        "no_head_matters": sound and bool(top) and not matter,
+    }
+
+
+def about_heads(numbers: dict[str, Any]) -> dict[str, Any]:
+    """Of the heads that restore most, those whose value is neither slight nor what rounding could give."""
+    sound, top, by_share = numbers["verdict"] != "different", numbers["largest"], numbers["largest_shares"]
+    clear = [head for head in top if sound and abs(head["restored"]) > max(numbers["rounding"], SLIGHT)]
+    unseen = [head for head in clear if head not in by_share]
+    compared = bool(clear) and sum(map(len, numbers["shares"])) > len(by_share)
+    return {
+        "clear": clear,
+        "unseen": unseen,
+        "findings": {
+            "largest": bool(clear),
+            "also_by_share": compared and not unseen,
+            "not_by_share": compared and bool(unseen),
+            "none_clear": sound and bool(top) and not clear,
+            "no_heads": not top,
+        },
     }

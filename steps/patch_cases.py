@@ -24,11 +24,12 @@ def measure(model: Model, cases: Cases) -> Result:
     numbers, tables = restored(model, examples)
     reasons = [reason for reason in found if isinstance(reason, str)] + ["it has no twin"] * (len(typed) - len(paired))
     sound = numbers["verdict"] != "different"
+    largest = sound and any(abs(head["restored"]) > numbers["rounding"] for head in numbers["largest"][2:])
     numbers |= {
         "measured": len(examples),
         "left_out": [{"reason": reason, "count": reasons.count(reason)} for reason in dict.fromkeys(reasons)],
         "tokens": model.tokens.pieces(examples[0].prompt),  # of the first
-        "findings": {"checked": sound, "unsound": not sound, "left_out": bool(reasons)},
+        "findings": {"checked": sound, "unsound": not sound, "left_out": bool(reasons), "largest": largest},
     }
     return Result(numbers, tables)
 

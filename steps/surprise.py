@@ -23,5 +23,6 @@ def measure(model: Model, text: str) -> Result:
         "text_cut": cut,
         "highest": rows[int(losses.argmax())],
         "lowest": rows[int(losses.argmin())],
+        "findings": {"mean": True, "ends": len(rows) > 1, "text_cut": cut},
     }
     return Result(numbers, {"tokens": rows})

@@ -364,3 +364,82 @@ cases:
     ran without it.
   different: >-
     **In {{ r.different | plural("case") }} the shares do not add up**, by more than rounding can explain.
+
+patch:
+  twin_ahead: >-
+    **The target leads by more after the twin than after the prompt**, so here to restore is to lower the lead.
+  arrives: >-
+    In {{ m.name }}, the last position alone restores over half from block {{ r.arrives.block }} on. Patched before that
+    block it restores {{ r.arrives.restored | fixed }}, and one block earlier {{ r.arrives.before | fixed }}.
+  from_the_start: In {{ m.name }}, the last position alone restores over half from the very first block.
+  never_arrives: >-
+    In {{ m.name }}, the last position alone restores no more than half even before the last block.
+  checked: &controls >-
+    As a check, patching the whole stream restores {{ r.whole_stream | fixed }}, and patching from the twin itself
+    {{ r.from_twin | abs | fixed }}, as they should to within rounding.
+  unsound: &failed_controls >-
+    **The checks failed, so nothing can be read from these patches.** The whole stream should restore all, and restores
+    {{ r.whole_stream | digits(4) }}. The twin itself should restore nothing, and restores {{ r.from_twin | digits(4) }}.
+
+patch.by_head:
+  largest: >-
+    In {{ m.name }}, head {{ r.clear[0].block }}.{{ r.clear[0].head }} moves the lead most: it restores
+    {{ r.clear[0].restored | fixed }}, and its share is {{ r.clear[0].share | fixed }}.
+  also_by_share: The heads that restore most are all among the five with the largest shares.
+  not_by_share: >-
+    **The shares alone would miss head {{ r.unseen[0].block }}.{{ r.unseen[0].head }}.** It restores
+    {{ r.unseen[0].restored | fixed }}, yet its share of {{ r.unseen[0].share | fixed }} is not among the five largest.
+  none_clear: In {{ m.name }}, no single head restores more than a slight part, or than rounding could give.
+  no_heads: "{{ m.name }} has no heads that could be patched. The CSV has what each block's mixer restores."
+
+patch_cases:
+  largest: >-
+    In {{ m.name }}, the mean lead is {{ r.lead | fixed }} after the prompts and {{ r.twin_lead | fixed }} after their twins.
+    The heads that move it most are {% for head in r.largest[:3] %}{{ head.block }}.{{ head.head }}
+    ({{ head.restored | fixed }}){{ "." if loop.last else " and " if loop.revindex == 2 else ", " }}{% endfor %}
+  left_out: >-
+    **Some cases are left out**: {% for group in r.left_out %}{{ group.count | count }} since
+    {{ group.reason }}{{ "." if loop.last else "; " }}{% endfor %}
+  checked: *controls
+  unsound: *failed_controls
+
+surprise:
+  mean: In {{ m.name }}, the mean loss on these {{ r.tokens | plural("token") }} is {{ r.loss | fixed }}.
+  ends: >-
+    It is highest on {{ r.highest.token | token }} at position {{ r.highest.position }}, {{ r.highest.loss | fixed }}, and
+    lowest on {{ r.lowest.token | token }} at position {{ r.lowest.position }}, {{ r.lowest.loss | digits(2) }}.
+  text_cut: The text is cut short, to fit this model's context.
+
+ablate:
+  unlike_share: >-
+    **A share is not a cause.** In {{ m.name }}, head {{ r.furthest.head }} has a share of
+    {{ r.furthest.share | fixed }}, and without it the lead changes by {{ r.furthest.lead_change | fixed }}.
+  like_share: In {{ m.name }}, the lead moves by about each head's share, or by no more than rounding could hide.
+  interact: >-
+    Together they change the lead by {{ r.together.lead_change | fixed }}, while their changes one at a time add up to
+    {{ r.apart | fixed }}. So what one head does depends on the others.
+  lead_rises: Not every head helps this answer. The lead rises without {{ r.raising | listed(5) }}.
+  loss_falls: On this one text, the loss is lower without {{ r.lowering | listed(5) }}.
+
+copying:
+  copies: >-
+    {{ m.name }} copies. Its mean loss falls from {{ r.first_loss | fixed }} on the first run to
+    {{ r.second_loss | fixed }} on the second.
+  copies_a_little: >-
+    In {{ m.name }}, the mean loss falls from {{ r.first_loss | fixed }} to {{ r.second_loss | fixed }}: by more than chance,
+    but by less than half.
+  no_gain: >-
+    {{ m.name }} does not clearly gain from the repeat: its mean loss is {{ r.first_loss | fixed }} on the first run, and
+    {{ r.second_loss | fixed }} on the second.
+  induction: >-
+    {{ r.induction_heads | plural("head gives", "heads give") }} over half of the attention to the token after the earlier
+    copy. Head {{ r.best.induction.block }}.{{ r.best.induction.head }} gives most,
+    {{ r.best.induction.induction | percent }}.
+  no_induction: >-
+    No head gives half of its attention to the token after the earlier copy. The most is
+    {{ r.best.induction.induction | percent }}.
+  previous: >-
+    Head {{ r.best.previous.block }}.{{ r.best.previous.head }} gives {{ r.best.previous.previous | percent }} of its
+    attention to the token just before. Such a head can tell each position which token it follows.
+  no_attention: This model has no attention, so it has no induction heads.
+  unread: "**The attention of some blocks could not be read**: {{ r.unread_blocks | listed(6) }}."

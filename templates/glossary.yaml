@@ -58,3 +58,7 @@ vocabulary: All the tokens that a model knows, each with an id.
 weight: A parameter that an input is multiplied by.
 weight matrix: A matrix of parameters, which a model multiplies its vectors by.
 within rounding: No further from the float64 result than the model's dtype and the number of terms can explain.
+ablation: Switching a part off, here by setting its output to zero, to see what changes.
+induction head: A head that looks at the token after an earlier copy of the current one, which lets a model copy.
+patching: Running one prompt with one activation taken from another prompt's run.
+twin: A prompt of as many tokens as another, that should not give its target.

@@ -145,3 +145,10 @@ shapes.cases[][].blocks[].attention.q: shape of the queries, T = {1}
 shapes.cases[][].blocks[].attention.k: shape of the keys, T = {1}
 shapes.cases[][].blocks[].attention.v: shape of the values, T = {1}
 shapes.cases[][].blocks[].attention.queries_per_key: query heads that share a key
+patch_cases.lead: mean lead of the cases
+patch_cases.twin_lead: mean lead of their twins
+patch_cases.blocks[].heads[]: part of the lead that head {@0}.{@1} restores
+patch_cases.blocks[].stream[]: part of the lead that position {@1} restores before block {@0}
+copying.blocks[].induction[]: induction score of head {@0}.{@1}
+copying.blocks[].previous[]: attention of head {@0}.{@1} to the previous token
+copying.blocks[].duplicate[]: attention of head {@0}.{@1} to the duplicate
