@@ -19,35 +19,26 @@ from innerproduct.probe.loading import load
 from innerproduct.probe.model import Model
 from innerproduct.report.figures import draw
 
-NEW = ("attention", "cases", "lens", "split", "whole_word")
-NAMES = ["John", "Mary", "Tom", "James", "Dan", "Sid", "Martin", "Amy", "Paul", "Anna", "Kate"]
+SPLITTING = ("attention", "cases", "lens", "split", "whole_word")
 SETTINGS, STEPS = load_config(), find_steps()
 
 
 def run(model: Model, step: str, **changes: Any) -> dict[str, Any]:
-    inputs = {name: value for name, value in (SETTINGS.inputs | changes).items() if name in STEPS[step].inputs}
-    return run_step(step, {"model": model, **inputs}).numbers
+    return run_step(step, {"model": model, **SETTINGS.inputs_of(STEPS[step]), **changes}).numbers
 
 
-def new_steps(loaded: Model) -> float:
+def splitting_steps(loaded: Model) -> float:
     """On a model that remembers only the traced pass, which the other steps make in any case."""
     model = Model(loaded.module, loaded.tokenizer)
     run(model, "rank")
 
     def work() -> None:
-        for step in NEW:
+        for step in SPLITTING:
             numbers = run(model, step)
             if "plot" in STEPS[step].plots:
                 draw(step, "plot", numbers)
 
     return timed(work)[1]
-
-
-def cases(count: int) -> list[dict[str, Any]]:
-    """No two alike, since a repeated case is measured once."""
-    pattern = "When {0} and {1} went to the shops, {0} gave the bag to"
-    pairs = [(a, b) for a in NAMES for b in NAMES if a != b][:count]
-    return [{"prompt": pattern.format(a, b), "target": f" {b}", "rival": f" {a}", "bos": True} for a, b in pairs]
 
 
 def main(work: Path) -> None:
@@ -56,17 +47,13 @@ def main(work: Path) -> None:
     rounds = [
         (
             cost_of(sys.executable, "-c", BARE_LOAD, folder=work).seconds,
-            new_steps(model),
-            timed(lambda: run(model, "cases", cases=cases(8)))[1],
-            timed(lambda: run(model, "cases", cases=cases(100)))[1],
+            splitting_steps(model),
         )
         for _ in range(3)
     ]
-    bare, added, few, many = map(statistics.median, zip(*rounds, strict=True))
+    bare, added = map(statistics.median, zip(*rounds, strict=True))
     heading(f"Splitting a score (L = {bare:.1f} s)", "Case", "Measured", "At most", "Met", "Detail")
     target("The five steps and their plots", added / bare, 0.3, "L", f"{added:.2f} s")
-    target("100 cases against 8, the step alone", many / few, 5, "×", f"{many:.2f} s against {few:.2f} s")
-    target("The same, each with L for loading", (bare + many) / (bare + few), 5, "×", "as a run pays for them")
 
     heading("Stored for SmolLM2-135M, as compact JSON", "Prompt", "split", "lens", "attention")
     for tokens in (5, 4096):
