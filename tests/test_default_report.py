@@ -1,13 +1,15 @@
 """The default config, on real weights: its numbers, its sentences, and its pages."""
 
+import io
 import json
 import re
 
 import pytest
 from pypdf import PdfReader
 
-from tests.support.browser import CUT, chromium
-from tests.support.project import DATA, Project, assert_contains
+from tests.support.browser import BROKEN, CUT, SHOWN, chromium
+from tests.support.findings import numbers_without_a_table
+from tests.support.project import DATA, REPO, Project, assert_contains
 
 pytestmark = pytest.mark.real
 
@@ -28,12 +30,14 @@ def test_real_models_give_the_reference_numbers(default, tmp_path):
 
 def test_no_claim_differs_and_only_those_about_absent_weights_are_not_run(default):
     numbers = default.numbers
-    assert numbers["tally"]["differs"] == 0 and numbers["tally"]["reproduced"] >= 117
+    [stated] = re.findall(r"Claims: (\d+) reproduced, 0 differ, (\d+) not run", (REPO / "README.md").read_text())
+    reproduced, not_run = map(int, stated)
     lfm2 = numbers["models"]["lfm2.5-230m"]
     waiting = {claim["reason"] for claim in numbers["claims"] if claim["verdict"] == "not run"}
     if lfm2["status"] == "measured":
-        assert not waiting
+        assert numbers["tally"] == {"reproduced": reproduced + not_run, "differs": 0, "not run": 0}
     else:
+        assert numbers["tally"] == {"reproduced": reproduced, "differs": 0, "not run": not_run}
         assert waiting == {"the weights of lfm2.5-230m could not be fetched"}
         assert lfm2["source"]["reason"] in default.outcome.stderr
         assert "lfm2.5-230m could not be fetched" in default.prose[:3000]
@@ -63,6 +67,7 @@ def test_the_files(default):
     for name in ("models/gpt2/flip/flips.csv", "models/gpt2/flip/flips.svg", "foundations/cosines/histograms.svg"):
         assert (default.results / name).stat().st_size > 500
     pdf = PdfReader(default.results / "report.pdf")
+    assert len(pdf.pages) <= 45
     bookmarks = [entry.title for entry in pdf.outline if not isinstance(entry, list)]
     assert bookmarks[0].endswith("Overview") and bookmarks[-1].endswith("Provenance")
     assert "Contents" in pdf.pages[1].extract_text() and pdf.pages[4].extract_text().endswith("5")
@@ -70,11 +75,56 @@ def test_the_files(default):
     assert len(pdf.pages) - pdf.get_destination_page_number(glossary) <= len(pdf.pages) / 5
 
 
-def test_nothing_is_cut_on_a_phone_or_on_paper(default):
+def test_every_number_in_a_finding_is_in_a_table_that_it_links_to(default):
+    missing, checked = numbers_without_a_table(default.results, default.numbers["models"])
+    assert missing == [] and checked > 100
+
+
+def test_the_page_says_how_to_run_it_again(default):
+    [command] = re.findall(r"innerproduct (run --configfile [\w/.]+yaml)", default.html)
+    before = default.outputs()
+    default.command(*command.split())
+    assert default.outputs() == before
+
+
+@pytest.fixture(scope="module")
+def browser():
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 375, "height": 700})
-        page.goto((default.results / "report.html").as_uri())
-        assert page.evaluate(CUT) == []
-        page.set_viewport_size({"width": 680, "height": 700})  # A4, less its margins
-        page.emulate_media(media="print")
-        assert page.evaluate(CUT) == []
+        yield browser
+
+
+@pytest.fixture
+def page(browser, default):
+    page = browser.new_page()
+    page.goto((default.results / "report.html").as_uri())
+    yield page
+    page.close()
+
+
+def test_a_models_claims_are_found_by_its_name_and_lead_to_its_numbers(page, default):
+    claims = [claim for claim in default.numbers["claims"] if claim["model"] == "gpt2"]
+    page.get_by_role("searchbox").fill("GPT-2")
+    rows = page.locator(".searchable tbody tr:visible")
+    assert rows.count() == len(claims) >= 16
+    rows.filter(has_text="3.337").get_by_role("link").click()
+    assert page.evaluate(SHOWN) == [["gpt2"], "gpt2"]
+    assert re.search(r"3\.34|3\.337", page.locator(":target ~ .answer[open]").first.inner_text())
+
+
+def test_nothing_is_cut_on_a_phone_or_on_paper(page):
+    page.get_by_label("Show every answer").check()
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.wait_for_selector(".stacked")
+    assert page.evaluate(CUT) == [] and page.evaluate(BROKEN) == []
+    page.set_viewport_size({"width": 680, "height": 700})  # A4, less its margins
+    page.emulate_media(media="print")
+    assert page.evaluate(CUT) == []
+
+
+def test_no_label_is_left_alone_at_the_foot_of_a_page(page):
+    page.evaluate("document.querySelectorAll('.evidence').forEach((code) => code.remove())")  # for speed
+    labels = "main :is(h2, h3, h4, .caption, .model-name, .note-title, summary, thead tr)"
+    page.evaluate(f"document.querySelectorAll('{labels}').forEach((label) => (label.cells?.[0] ?? label).append('¤'))")
+    for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages:
+        lowest = sheet.extract_text().strip().splitlines()[-1]
+        assert "¤" not in lowest, lowest

@@ -4,13 +4,17 @@ import io
 import re
 
 import pytest
+import torch
 from marionette_driver import By
 from marionette_driver.keys import Keys
+from playwright.sync_api import expect
 from pypdf import PdfReader
 
+from innerproduct.report.build import build_report
 from tests.support import tiny
-from tests.support.browser import CUT, SHOWN, chromium, firefox
+from tests.support.browser import BROKEN, CUT, SHOWN, chromium, firefox
 from tests.support.direct import source_of
+from tests.support.project import REPO, Project
 from tests.support.report import Report
 
 
@@ -33,14 +37,14 @@ def browser():
 def open_report(browser, run):
     complaints, pages = [], []
 
-    def open_with(name="report.html", **options):
+    def open_with(name="report.html", query="?answers=shown", **options):
         page = browser.new_page(**options)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on(
             "request", lambda one: one.is_navigation_request() or one.url[:5] == "data:" or complaints.append(one.url)
         )
-        page.goto((run.site.results / name).as_uri())
+        page.goto((run.site.results / name).as_uri() + query)
         pages.append(page)
         return page
 
@@ -127,6 +131,8 @@ def test_a_phone_never_scrolls_sideways(open_report, scripts):
     if scripts:
         page.locator("#model").select_option(label="gpt2")
         assert page.evaluate(CUT) == [] and page.locator(".stacked").count() > 3
+        assert page.evaluate(BROKEN) == []
+        assert page.locator(".stacked td .label:visible msqrt").count() > 0
 
 
 def test_terms_are_defined_on_focus_and_tables_download(open_report, run):
@@ -136,9 +142,96 @@ def test_terms_are_defined_on_focus_and_tables_download(open_report, run):
     term.focus()
     assert term.locator(".tip").is_visible()
     page.locator("summary", has_text="steps/flip.py").first.click()
+    assert not (run.site.results / "models/tiny/flip/flips.csv").exists()  # so it comes from the page itself
     with page.expect_download() as download:
         page.get_by_role("link", name="models/tiny/flip/flips.csv").click()
     assert download.value.path().read_bytes() == run.folders["models/tiny/flip"].files["flips.csv"]
+
+
+def test_a_finding_leads_to_its_code_and_its_numbers(open_report, run):
+    page = open_report()
+    page.locator("#model").select_option(label="gpt2")
+    finding = page.locator(".finding:visible", has=page.get_by_role("link", name="split.py")).first
+    with page.expect_download() as download:
+        finding.get_by_role("link", name="split.csv").click()
+    assert f'"lead",{run.numbers["models"]["gpt2"]["split"]["lead"]}\n' in download.value.path().read_text()
+    finding.get_by_role("link", name="split.py").click()
+    code = page.locator(":target + pre")
+    expect(code).to_be_in_viewport()
+    assert code.inner_text().strip() == (REPO / "steps" / "split.py").read_text().strip()
+
+
+def test_an_answer_is_hidden_until_it_is_asked_for(open_report):
+    page = open_report(query="")
+    guesses, answers = page.locator(".guess:visible"), page.locator(".guess + .answer > summary:visible")
+    assert answers.count() == guesses.count() > 10
+    answer = page.locator(".answer", has_text="The running total goes")
+    assert "The running total goes" not in page.locator("main").inner_text()
+    answer.locator("summary").press("Enter")
+    assert "The running total goes" in answer.inner_text() and page.locator(".answer[open]").count() == 1
+    page.get_by_label("Show every answer").check()
+    page.reload()
+    assert page.locator(".answer:not([open])").count() == 0
+
+
+def test_the_opening_follows_the_model(open_report):
+    page = open_report()
+    for name, other in (("gpt2", "tiny"), ("tiny", "gpt2")):
+        page.locator("#model").select_option(label=name)
+        opening = page.locator("main > [data-model]:visible").first.inner_text()
+        assert name in opening and other not in opening and page.locator("main").inner_text().index(opening) < 600
+
+
+@pytest.mark.parametrize("width", [1300, 375])
+def test_the_contents_mark_the_place_and_the_menus_are_near(open_report, width):
+    page = open_report(viewport={"width": width, "height": 500})
+    heading = page.locator("#superposition")
+    heading.evaluate("heading => heading.scrollIntoView()")
+    mark = page.locator("nav [aria-current]" if width > 1100 else "nav .place")
+    expect(mark).to_contain_text("Superposition")
+    expect(mark).to_be_in_viewport()
+
+    place = page.evaluate("scrollY")
+    heading.click()
+    for keys in (["Tab", "Enter"], ["m"]):
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page.locator("#model")).to_be_focused()
+        page.keyboard.press("Tab")
+        expect(page.locator("#theme")).to_be_focused()
+        page.keyboard.press("Escape")
+        expect(page.locator("#superposition + .to-menus")).to_be_focused()
+    assert page.evaluate("scrollY") == place
+
+
+def test_the_map_of_heads_has_a_scale_and_names_its_subject_alone(open_report, run):
+    page, split = open_report("embed/heads-gpt2.html"), run.numbers["models"]["gpt2"]["split"]
+    most = round(abs(split["largest"][0]["share"]), 2)
+    assert [float(end.replace("−", "-")) for end in page.locator(".live .scale").inner_text().split()[:2]] == [
+        -most,
+        most,
+    ]
+    assert (
+        page.locator(".about")
+        .inner_text()
+        .startswith("Model: gpt2 · Prompt: The capital of France is · Target: ␣Paris")
+    )
+
+
+def test_softmax_follows_the_temperature(browser, run, tmp_path):
+    data = {"tokens": ["a", "<b>"], "scores": [1002, 1000], "rest": [[999, 3]]}
+    Project(tmp_path).write("templates/report.md", f"{{% call moving('softmax', {data}) %}}Still{{% endcall %}}")
+    page = browser.new_page()
+    page.set_content(build_report(run.numbers, {}, run.settings)["embed/softmax.html"].decode())
+    for temperature in (0.5, 3, 1):
+        page.get_by_label("Temperature").fill(str(temperature))
+        chances = (torch.tensor([1002.0, 1000, 999, 999, 999]) / temperature).softmax(0)
+        assert page.locator(".result").all_inner_texts() == [f"{p:.1%}" for p in (*chances[:2], chances[2:].sum())]
+    page.get_by_label("Temperature").press("Home")
+    page.get_by_role("button", name="Sample").click()
+    assert page.locator(".result").all_inner_texts() == [">99.9%", "<0.1%", "<0.1%"]
+    assert page.locator(".readout").inner_text() == "Ten draws:" + " a" * 10
+    page.close()
 
 
 def test_choices_survive_back_a_reload_and_a_shared_link(open_report, run):
@@ -191,6 +284,9 @@ def test_a_claim_is_found_by_its_value_and_leads_to_its_section(open_report):
     [row] = page.locator(".searchable tbody tr:visible").all()
     assert "the neuron's output" in row.inner_text() and row.locator("td").nth(3).inner_text() == "0.707"
     assert page.locator(".searchable h4:visible").count() == 1
+    page.emulate_media(media="print")
+    assert page.locator(".searchable tbody tr:visible").count() == page.locator(".searchable tbody tr").count()
+    page.emulate_media(media="screen")
     row.get_by_role("link").click()
     assert page.url.endswith("#a-neuron")
 
@@ -213,7 +309,7 @@ def test_each_moving_figure_works_alone(open_report, run):
 
 
 def test_the_same_in_firefox(run, tmp_path):
-    address = (run.site.results / "report.html").as_uri()
+    address = (run.site.results / "report.html").as_uri() + "?answers=shown"
     with firefox(tmp_path) as page:
 
         def ask(expression):
@@ -240,4 +336,4 @@ def test_the_same_in_firefox(run, tmp_path):
         assert int(ask("document.querySelector('[aria-label=Direction]').value")) == pytest.approx(60, abs=2)
 
         page.find_element(By.CSS_SELECTOR, "[type=search]").send_keys("neuron 0.707")
-        assert ask("document.querySelectorAll('.searchable tbody tr:not([hidden])').length") == 1
+        assert ask("document.querySelectorAll('.searchable tbody tr:not(.unmatched)').length") == 1

@@ -17,6 +17,20 @@ CUT = """[...document.querySelectorAll('.scroll, .picture, .scroll table')]
     .filter((one) => one.offsetParent)
     .filter((one) => one.scrollWidth > one.clientWidth + 1 || one.getBoundingClientRect().right > innerWidth + 1)
     .map((one) => one.textContent.slice(0, 80) || one.firstChild.alt)"""
+# Numbers that begin on one line and end on another.
+BROKEN = """(() => {
+    const texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode()) {
+        if (texts.currentNode.parentElement.closest('code, bdi, script, .tag, a')) continue;
+        for (const found of texts.currentNode.data.matchAll(/−?\\d[\\d,.]*(e[−+]\\d+|\\d|%)/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, found.index);
+            range.setEnd(texts.currentNode, found.index + found[0].length);
+            if (new Set([...range.getClientRects()].map((box) => box.top)).size > 1) broken.push(found[0]);
+        }
+    }
+    return broken;
+})()"""
 
 
 def _installed(*names):

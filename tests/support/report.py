@@ -10,6 +10,7 @@ from tests.support.project import Project
 class Report:
     def __init__(self, run, folder):
         self.numbers, self.folders, self.folder = run.numbers, {}, folder
+        self.settings = defaults(load_schema("config"))["report"]
         for file in sorted([*run.results.rglob("*.svg"), *run.results.rglob("*.csv")]):
             place = file.parent.relative_to(run.results).as_posix()
             self.folders.setdefault(place, Folder({})).files[file.name] = file.read_bytes()
@@ -30,8 +31,7 @@ class Report:
 
     def build(self, **settings):
         project = Project(self.folder)
-        settings = defaults(load_schema("config"))["report"] | settings
-        for name, content in build_report(self.numbers, self.folders, settings).items():
+        for name, content in build_report(self.numbers, self.folders, self.settings | settings).items():
             (project.results / name).parent.mkdir(parents=True, exist_ok=True)
             (project.results / name).write_bytes(content)
         return project
