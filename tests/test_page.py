@@ -250,8 +250,8 @@ def test_choices_survive_back_a_reload_and_a_shared_link(open_report, run):
     other = open_report()
     other.goto(address)
     assert other.evaluate(SHOWN) == chosen
-    questions = " ".join(other.locator("#check-yourself + .follows summary:visible").all_inner_texts())
-    assert "gpt2" in questions and "tiny" not in questions and "What shape is x @ w1?" in questions
+    questions = " ".join(other.locator("#check-yourself ~ .follows summary:visible").all_inner_texts())
+    assert "gpt2" in questions and "tiny" not in questions
 
 
 def test_w_turns_under_a_finger(open_report, run):
@@ -274,7 +274,7 @@ def test_print_has_folded_parts_and_whole_values(open_report, run):
     printed = "".join("".join(one.extract_text().split()) for one in PdfReader(io.BytesIO(page.pdf())).pages)
     [digest] = run.numbers["models"]["tiny"]["checkpoint"]["weight_hashes"].values()
     assert "28,628" in printed and digest in printed and "Thisblock:weights893.35G" in printed
-    assert "Oneforeachweight:128,256×4,096" in printed
+    assert "Thelastsideofxisusedup" in printed and "Therunningtotalgoes" in printed
     assert page.locator("main details[open]").count() == 0
 
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from innerproduct.base.errors import UserError
-from innerproduct.base.paths import ROOT, layered
+from innerproduct.base.paths import layered
+from innerproduct.config.schema import first_problem, load_schema
 from innerproduct.config.steps import find_steps
 from innerproduct.report.crossrefs import finish
 from innerproduct.report.environment import Environment, naming_the_template
+from innerproduct.report.filters import shown
 from innerproduct.report.findings import Findings
 from innerproduct.report.helpers import Helpers, Run, Settings
 from innerproduct.report.markdown import Parser
@@ -31,9 +33,7 @@ def build_report(
 
 def fill(run: Run, template: str) -> list[Node]:
     """A shipped template sees a user's step of a shipped name only if it finds in the result all that it reads."""
-    shipped = ROOT / "steps"
-    replaced = [name for name, step in run.steps.items() if step.file.parent != shipped]
-    foreign = frozenset(name for name in replaced if (shipped / f"{name}.py").exists())
+    foreign = frozenset(name for name, step in run.steps.items() if step.replaces)
     for step in sorted(foreign):
         if _fits(step, replace(run, foreign=foreign - {step}), template):
             foreign -= {step}
@@ -90,8 +90,15 @@ def _fits(step: str, run: Run, template: str) -> bool:
 
 
 def _as_shipped_templates_see(run: Run) -> Run:
-    """Such a step may be of the other kind than the shipped one, with a model or without, so both places are filled."""
+    """Without the user's steps and inputs that have a shipped name and another meaning."""
+    inputs, schema = dict(run.numbers["inputs"]), load_schema("inputs")
+    for name in {name for step in run.steps.values() if step.own for name in step.inputs} & inputs.keys():
+        if first_problem({name: inputs[name]}, schema):
+            is_text = isinstance(schema["properties"][name].get("default"), str)
+            inputs[name] = shown(inputs[name]) if is_text else []
+    # The user's step may need a model where the shipped one does not, or the other way round.
     absent = dict.fromkeys(run.foreign, NOT_THE_SHIPPED_STEP)
     models = {name: model | absent for name, model in run.numbers["models"].items()}
-    numbers = run.numbers | {"models": models, "foundations": run.numbers.get("foundations", {}) | absent}
+    foundations = run.numbers.get("foundations", {}) | absent
+    numbers = run.numbers | {"inputs": inputs, "models": models, "foundations": foundations}
     return replace(run, numbers=numbers, hidden=run.foreign)

@@ -59,7 +59,7 @@ function markPlace() {
   if (!current || current.hasAttribute("aria-current")) return;
   nav.querySelector("[aria-current]")?.removeAttribute("aria-current");
   current.setAttribute("aria-current", "true");
-  contents.querySelector(".place").textContent = `: ${current.text}`;
+  nav.querySelector(".place").textContent = current.text;
   const { top, bottom } = current.getBoundingClientRect();
   if (wide.matches && (top < 80 || bottom > innerHeight - 20)) nav.scrollTop += top - innerHeight / 2;
 }
