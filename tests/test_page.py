@@ -337,3 +337,17 @@ def test_the_same_in_firefox(run, tmp_path):
 
         page.find_element(By.CSS_SELECTOR, "[type=search]").send_keys("neuron 0.707")
         assert ask("document.querySelectorAll('.searchable tbody tr:not(.unmatched)').length") == 1
+
+
+def test_a_shipped_section_presents_a_users_step_only_if_it_has_the_keys(built, tmp_path):
+    report = Report(built, tmp_path).without_claims()
+    results = report.numbers["models"]["tiny"]
+    results |= {"flip": {"square": 77.25}, "near": {"words": 3}, "lens": results["lens"] | {"more": 1}}
+    report.numbers["inputs"]["words"] = 3
+    for name in ("flip", "near", "lens"):
+        Project(tmp_path).write(f"steps/{name}.py", f'"""My {name}."""\n\ndef measure(model, words): ...\n')
+    site = report.build()
+    shipped, own = site.prose.rsplit("Further experiments", 1)
+    assert "My flip." in own and "77.25" in own and "My near." in own and "My lens." not in own
+    assert "steps/lens.py" in shipped and "steps/flip.py" not in shipped and "77.25" not in shipped
+    assert 'id="reading-the-stream-early"' in site.html
