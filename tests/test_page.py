@@ -268,7 +268,7 @@ def test_w_turns_under_a_finger(open_report, run):
 
 
 def test_print_has_folded_parts_and_whole_values(open_report, run):
-    page = open_report()
+    page = open_report(query="")
     page.locator("#model").select_option(label="llama-3-8b")
     page.evaluate("document.querySelectorAll('.searchable, .evidence').forEach((one) => one.remove())")  # for speed
     printed = "".join("".join(one.extract_text().split()) for one in PdfReader(io.BytesIO(page.pdf())).pages)

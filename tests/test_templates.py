@@ -201,6 +201,14 @@ def test_a_finding_links_to_all_of_its_models_numbers():
     assert (table["lead"], table["token"], table["len(long)"]) == ("13.36", "'=1", "501") and "long[0]" not in table
 
 
+def test_a_steps_code_includes_the_files_that_it_imports():
+    write("steps/mine.py", "from ._outer import twice\n\ndef measure(model): ...\n")
+    write("steps/_outer.py", "from ._inner import once\n\ndef twice(): ...\n")
+    write("steps/_inner.py", "from ._outer import twice\n\ndef once(): ...\n")
+    shown = text(build("{{ listing('mine', 'once') }}{{ evidence('mine') }}", {"a": {"mine": {"x": 1}}}))
+    assert shown.startswith("def once(): ...\nCode and data: steps/mine.py, steps/_outer.py, steps/_inner.py")
+
+
 def test_tables_are_held_only_while_the_page_stays_small(monkeypatch):
     monkeypatch.setattr(pages, "PAGE_BYTES", 20_000)
     large = "\n".join(str(number**7 % 999_983) for number in range(9_000)).encode()
@@ -246,3 +254,12 @@ def test_the_docs_list_every_helper_filter_and_macro():
     files = [(REPO / "templates" / name).read_text() for name in ("macros.md", "teaching.md")]
     names = {*Helpers.OFFERED, *filters.FILTERS, "names", *re.findall(r"{% macro (\w+)", "".join(files))}
     assert names - set(re.findall(r"\w+", tables)) == set()
+
+
+def test_a_step_is_presented_only_by_a_template_that_the_report_reaches():
+    for name in ("drafted", "shown"):
+        write(f"steps/{name}.py", "def measure(model): ...")
+        write(f"templates/parts/{name}.md", f"{{{{ evidence('{name}') }}}}")
+    write("templates/chapters/mine.md", "{% include 'parts/shown.md' %}")
+    others = text(build("{{ other_steps() | map(attribute='name') | join(' ') }}", chapters=["mine"])).split()
+    assert "drafted" in others and "shown" not in others and "rank" not in others

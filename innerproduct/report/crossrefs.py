@@ -62,7 +62,7 @@ def _name_anchors(nodes: list[Node]) -> None:
         if node["kind"] == "heading":
             node["id"] = unique(text_of(node["children"]))
         for source in node["sources"] if node["kind"] == "evidence" else ():
-            source["id"] = unique(f"steps/{source['step']}.py")
+            source["id"] = unique(f"steps/{source['file']}")
 
 
 def _link_references(sections: list[list[Node]]) -> None:
@@ -70,7 +70,7 @@ def _link_references(sections: list[list[Node]]) -> None:
     homes: dict[str, list[Node]] = {}
     for section in (section for section in sections if _level(section[0])):
         for node in _of_kind("evidence", section):
-            for target in [source["step"] for source in node["sources"]] or [node["folder"]]:
+            for target in node["about"]:
                 homes.setdefault(target, section)
     printed = {target: set(_models_on_paper(section)) for target, section in homes.items()}
     for node in (node for section in sections for node in _of_kind("reference", section)):

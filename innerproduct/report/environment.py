@@ -44,7 +44,7 @@ class _CodeGenerator(CodeGenerator):
     def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
         self._call("environment.glue", node.nodes, frame)
 
-    def visit_Add(self, node: nodes.Add, frame: Frame) -> None:
+    def visit_Add(self, node: nodes.BinExpr, frame: Frame) -> None:
         self._call("environment.add", [node.left, node.right], frame)
 
     def visit_For(self, node: nodes.For, frame: Frame) -> None:

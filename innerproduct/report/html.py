@@ -143,7 +143,7 @@ class Writer:
         return f'<aside class="note {escape(node["role"])}">{title}{body}</aside>\n'
 
     def _sources(self, finding: Node) -> str:
-        code = [f'<a href="#{source["id"]}">{source["step"]}.py</a>' for source in finding["sources"]]
+        code = [f'<a href="#{source["id"]}">{escape(source["file"])}</a>' for source in finding["sources"]]
         tables = [
             _download(table, table.label)
             if table.model is None or finding["for_one_model"]
@@ -187,7 +187,7 @@ class Writer:
     def _evidence(self, node: Node) -> str:
         if not node["sources"] and not node["tables"]:
             return ""
-        files = ", ".join(f"steps/{source['step']}.py" for source in node["sources"])
+        files = ", ".join(f"steps/{escape(source['file'])}" for source in node["sources"])
         links = "".join(
             f"<li>{_download(table, table.path)}</li>"
             if table.model is None
@@ -195,7 +195,7 @@ class Writer:
             for table in node["tables"]
         )
         code = "".join(
-            f'<p class="caption" id="{source["id"]}">steps/{source["step"]}.py</p>'
+            f'<p class="caption" id="{source["id"]}">steps/{escape(source["file"])}</p>'
             + self._listing(Node("listing", text=source["text"]))
             for source in node["sources"]
         )

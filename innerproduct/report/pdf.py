@@ -65,7 +65,7 @@ def _printable(node: Node, drawable: Container[int]) -> dict[str, Any]:
     for key in kept.keys() & {"text", "svg"}:
         kept[key] = re.sub(r"[^\x00-\x7f]", lambda found: visible(found[0], drawable), node[key])
     if node["kind"] == "evidence":
-        kept["sources"] = [source["step"] for source in node["sources"]]
+        kept["sources"] = [source["file"] for source in node["sources"]]
     if node.get("only_on_screen"):  # on paper, the link would lead to another model's numbers
         kept["kind"] = "span"
     return kept

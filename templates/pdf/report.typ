@@ -134,7 +134,7 @@
     terms(..node.terms.map(((term, meaning)) => terms.item(term, meaning)))
   }
   else if kind == "evidence" {
-    if node.sources.len() > 0 { block(small[Code: #node.sources.map(step => "steps/" + step + ".py").join(", ")]) }
+    if node.sources.len() > 0 { block(small[Code: #node.sources.map(file => "steps/" + file).join(", ")]) }
   }
   else { draw(node.children) }
 }

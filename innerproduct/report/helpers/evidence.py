@@ -6,11 +6,14 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from innerproduct.base.paths import comparison_folder, layered, step_folder
 from innerproduct.base.redact import without_secrets
+from innerproduct.config.steps import find_file
 from innerproduct.report import filters
 from innerproduct.report.helpers.selectors import Selectors, has_result
 from innerproduct.report.tree import Node, Table
@@ -31,12 +34,15 @@ class OtherStep:
 
 class Evidence(Selectors):
     def listing(self, step: str, function: str | None = None) -> Node:
-        source = without_secrets(self.run.steps[self._known(step)].file.read_bytes()).decode("utf-8-sig", "replace")
-        for node in ast.parse(source).body if function else []:
-            if isinstance(node, ast.FunctionDef) and node.name == function:
-                source = ast.get_source_segment(source, node) or source
-                break
-        return Node("blocks") if step in self.run.hidden else Node("listing", text=source)
+        """A step's file, or one function from it or from the files of steps/ that it imports."""
+        if self._known(step) in self.run.hidden:
+            return Node("blocks")
+        sources = list(_with_imports(self.run.steps[step].file).values())
+        for source in sources if function else []:
+            for node in _parsed(source).body:
+                if isinstance(node, ast.FunctionDef) and node.name == function:
+                    return Node("listing", text=ast.get_source_segment(source, node))
+        return Node("listing", text=sources[0])
 
     def session(self, code: str, printed: list[list[Any]]) -> Node:
         """Lines of Python, and under them the values of each `print`, as Python writes them."""
@@ -49,26 +55,27 @@ class Evidence(Selectors):
         shown = [step for step in steps if self._known(step) not in self.run.hidden]
         if not shown:
             return Node("foreign")
-        sources = [{"step": step, "text": self.listing(step)["text"]} for step in shown]
+        files = {name: text for step in shown for name, text in _with_imports(self.run.steps[step].file).items()}
+        sources = [{"file": name, "text": text} for name, text in files.items()]
         tables = [table for step in shown for table in self._step_tables(step)]
         gaps = [gap for step in shown for gap in self._gaps(step)]
-        return Node("blocks", [*gaps, Node("evidence", sources=sources, tables=tables, folder=None)])
+        return Node("blocks", [*gaps, Node("evidence", about=shown, sources=sources, tables=tables)])
 
     def tables_in(self, folder: str) -> Node:
         comparisons = {comparison_folder(pair["a"], pair["b"]): pair for pair in self.run.numbers["comparisons"]}
         tables = self._tables(folder, comparisons.get(folder), "comparison", None)
-        return Node("evidence", sources=[], tables=tables, folder=folder)
+        return Node("evidence", about=[folder], sources=[], tables=tables)
 
     def other_steps(self) -> list[OtherStep]:
         """Those that no chapter presents: the user's own."""
         presented: set[str] = set()
-        for folder in (folders := layered("templates")):
-            text = "".join(file.read_text("utf-8") for file in folder.rglob("*.md") if file.parent.name != "sections")
+        for file, text in _templates_in_reach(self.run.settings["chapters"]).items():
             named = set(re.findall(r"\w+", " ".join(re.findall(r"evidence\(([^)]*)\)", text))))
-            guarded = set(re.findall(r'standard\("(\w+)"\)', text)) if folder != folders[-1] else named
-            presented |= named - (guarded & self.run.foreign)
+            is_shipped = file.is_relative_to(layered("templates")[-1])
+            only_if_standard = named if is_shipped else set(re.findall(r'standard\("(\w+)"\)', text))
+            presented |= named - (only_if_standard & self.run.foreign)
         return [
-            OtherStep(name, step.is_foundation, ast.get_docstring(ast.parse(without_secrets(step.file.read_bytes()))))
+            OtherStep(name, step.is_foundation, ast.get_docstring(_parsed(_source(step.file))))
             for name, step in self.run.steps.items()
             if name not in presented
         ]
@@ -112,6 +119,35 @@ class Evidence(Selectors):
         ]
 
 
+_parsed = cache(ast.parse)
+
+
+def _source(file: Path) -> str:
+    return without_secrets(file.read_bytes()).decode("utf-8-sig", "replace")
+
+
+def _with_imports(step_file: Path) -> dict[str, str]:
+    """By their names: the step's file, and then each file of steps/ that it imports, directly or not."""
+    files = [step_file]
+    for file in files:
+        names = re.findall(r"^from \.(\w+) import ", _source(file), re.MULTILINE)
+        files += [found for name in dict.fromkeys(names) if (found := find_file(f"{name}.py")) and found not in files]
+    return {file.name: _source(file) for file in files}
+
+
+def _templates_in_reach(chapters: list[str]) -> dict[Path, str]:
+    """The shipped ones, and those of the user's that the report can reach. Any other is a draft, and stays unread."""
+    folders, texts = layered("templates"), {}
+    names = [file.relative_to(folders[-1]).as_posix() for file in folders[-1].rglob("*.md")]
+    names += [f"chapters/{chapter}.md" for chapter in chapters]
+    for name in names:
+        for file in (folder / name for folder in folders if not name.startswith("sections/")):
+            if file.is_file() and file not in texts:
+                texts[file] = file.read_text("utf-8")
+                names += re.findall(r"""(?:include|import|from|extends)[\s\[]+["']([^"'\n]+\.md)["']""", texts[file])
+    return texts
+
+
 def _numbers_csv(result: Numbers) -> bytes:
     stream = io.StringIO()
     rows = [("number", "value"), *leaves(_abridged(result))]
@@ -122,7 +158,7 @@ def _numbers_csv(result: Numbers) -> bytes:
 
 def _abridged(result: Numbers) -> Numbers:
     """With the length of each list, which is all that is given of a long one."""
-    kept = {}
+    kept: Numbers = {}
     for key, value in result.items():
         if isinstance(value, list):
             kept[f"len({key})"] = len(value)
