@@ -41,7 +41,7 @@ def to_html(nodes: list[Node], run: Run) -> dict[str, bytes]:
     body, moving = writer.all(nodes), list(_moving_figures(nodes, None, None))
     tables = {table.path: table for node in walk(nodes) if node["kind"] == "evidence" for table in node["tables"]}
     headings = [node for node in nodes if node["kind"] == "heading" and node["level"] <= 2]
-    files = {path: table.content for path, table in tables.items() if path.startswith("numbers/")}
+    files = {path: table.content for path, table in tables.items() if table.derived}
     files["report.html"] = render(
         "html/page.html",
         body,

@@ -29,6 +29,7 @@ class Table:
     label: str
     content: bytes
     model: int | None  # its place among the report's models
+    derived: bool = False  # made with the report from numbers.json, and not by a step
 
 
 def walk(nodes: list[Node]) -> Iterator[Node]:

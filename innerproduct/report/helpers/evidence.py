@@ -4,7 +4,7 @@ import ast
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -64,6 +64,9 @@ class Evidence(Selectors):
     def tables_in(self, folder: str) -> Node:
         comparisons = {comparison_folder(pair["a"], pair["b"]): pair for pair in self.run.numbers["comparisons"]}
         tables = self._tables(folder, comparisons.get(folder), "comparison", None)
+        if moved := comparisons.get(folder, {}).get("moved"):
+            content = _csv([moved[0].keys(), *(row.values() for row in moved)])
+            tables.append(Table(f"{folder}/moved.csv", "moved.csv", content, None, derived=True))
         return Node("evidence", about=[folder], sources=[], tables=tables)
 
     def other_steps(self) -> list[OtherStep]:
@@ -95,7 +98,8 @@ class Evidence(Selectors):
             if file.endswith(".csv")
         ]
         if result and has_result(result):
-            tables.append(Table(f"numbers/{folder}.csv", f"{name}.csv (all numbers)", _numbers_csv(result), model))
+            content = _csv([("number", "value"), *leaves(_abridged(result))])
+            tables.append(Table(f"numbers/{folder}.csv", f"{name}.csv (all numbers)", content, model, derived=True))
         return tables
 
     def _gaps(self, step: str) -> list[Node]:
@@ -148,9 +152,9 @@ def _templates_in_reach(chapters: list[str]) -> dict[Path, str]:
     return texts
 
 
-def _numbers_csv(result: Numbers) -> bytes:
+def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Not through base.tables, whose pandas takes longer to import than all of these take to write."""
     stream = io.StringIO()
-    rows = [("number", "value"), *leaves(_abridged(result))]
     cells = ([spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
     return stream.getvalue().encode()
