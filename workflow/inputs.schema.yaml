@@ -14,8 +14,7 @@ properties:
     minLength: 1
     maxLength: 200000
     default: >-
-      Marta Oyelaran kept bees on the roof of the library. When the library closed for repairs,
-      Marta Oyelaran carried the bees down one hive at a time.
+      A colony of bumblebees lived under the shed. When the shed came down, the colony of bumblebees moved on.
   heads:
     type: array
     maxItems: 2000
