@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from innerproduct.model import Model, Site
+from innerproduct.model import Example, Model, Site
 from innerproduct.step import DoesNotApply, Result, UserError
 
 from ._examples import text_ids
 
 KEY_NUMBERS = ["lead", "loss", "together.lead", "together.loss"]
+BATCH_TOKENS = 512
 Head = tuple[int, int]  # a block, and a head in it
 
 
@@ -28,29 +29,36 @@ def measure(
     largest = [(head["block"], head["head"]) for head in shares.largest_heads(3)]
     chosen = list(dict.fromkeys(read_head(model, typed) for typed in heads)) if heads else largest
 
-    def without(off: list[Head]) -> dict[str, float]:
-        hooks: dict[Site, Any] = {("z", block): partial(zeroed, [h for b, h in off if b == block]) for block, _ in off}
-        return {"lead": model.lead(example, hooks), "loss": float(model.losses(ids, hooks).mean())}
-
-    def effect(after: dict[str, float]) -> dict[str, float]:
-        return after | {f"{name}_change": after[name] - whole[name] for name in after}
-
-    whole = without([])
+    trials = [[], *([head] for head in chosen), chosen]  # the heads that are off in each
+    size = max(BATCH_TOKENS // max(len(ids), len(example.prompt)), 1)
+    whole, *others = (
+        result
+        for start in range(0, len(trials), size)
+        for result in without(model, trials[start : start + size], example, ids)
+    )
     if not math.isfinite(whole["loss"]):
         raise DoesNotApply("some scores are not finite")
-    rows = [
-        {"head": f"{block}.{head}", "share": shares.heads[block][head], **effect(without([(block, head)]))}
-        for block, head in chosen
+    *alone, together = (after | {f"{name}_change": after[name] - whole[name] for name in after} for after in others)
+    rows: list[dict[str, Any]] = [
+        {"head": f"{block}.{head}", "share": shares.heads[block][head], **after}
+        for (block, head), after in zip(chosen, alone, strict=True)
     ]
-    together = effect(without(chosen))
     numbers = {**whole, "heads": rows, "together": together, "by_share": not heads, "text_cut": cut}
     numbers |= judged(rows, together, shares.bound, max(0.005, torch.finfo(model.dtype).eps * whole["loss"]))
     return Result(numbers, {"heads": [{"head": "none", **whole}, *rows, {"head": "all of these", **together}]})
 
 
-def zeroed(heads: list[int], z: Tensor) -> Tensor:
-    z[:, :, heads] = 0  # [batch, position, head, head size]
-    return z
+def without(model: Model, trials: list[list[Head]], example: Example, text: list[int]) -> list[dict[str, float]]:
+    """Each trial is one row of a batch."""
+
+    def zeroed(block: int, z: Tensor) -> Tensor:  # [batch, position, head, head size]
+        for row, off in enumerate(trials):
+            z[row, :, [head for own, head in off if own == block]] = 0
+        return z
+
+    hooks: dict[Site, Any] = {("z", block): partial(zeroed, block) for off in trials for block, _ in off}
+    leads, losses = model.leads([example] * len(trials), hooks), model.losses([text] * len(trials), hooks).mean(1)
+    return [{"lead": lead, "loss": loss} for lead, loss in zip(leads, losses.tolist(), strict=True)]
 
 
 def read_head(model: Model, typed: str) -> Head:

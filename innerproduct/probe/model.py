@@ -104,11 +104,12 @@ class Model:
             logits = self.module(input_ids=ids, attention_mask=mask, use_cache=False).logits
         return padded(logits), cache
 
-    def lead(self, example: Example, hooks: Hooks | None = None) -> float:
-        """The target's score, less the rival's or the mean of all scores."""
-        ids, mask = self.batch_of(example.prompt)
+    def leads(self, examples: Sequence[Example], hooks: Hooks | None = None) -> list[float]:
+        """From one batch: each target's score, less its rival's or the mean of all scores."""
+        ids, mask = self.batch_of(*self._rows([example.prompt for example in examples]))
         with self.sites.hooked(ids.shape, self.sites.guarded(hooks)):
-            return float(scoring.leads_of(self.forward(ids, mask, last_only=True), [example]))
+            scores = scoring.scores_at(self, ids, mask, (torch.arange(len(ids), device=ids.device), mask.sum(1) - 1))
+        return scoring.leads_of(scores, examples).tolist()
 
     def losses(self, texts: Texts, hooks: Hooks | None = None) -> Tensor:
         """In nats, on each token after the first: [batch, position - 1]. NaN past a shorter text's end."""

@@ -154,9 +154,9 @@ class _Sweep:
         return self._controls().sum(1)
 
     def _controls(self) -> Tensor:
-        # The first tries the reuse in every block. The last skips all but one, whose leftovers are now the prompt's.
-        patches = [Patch(self.first, from_twin=True), Patch(self.first), Patch(self.last, from_twin=True)]
-        early, whole, late = (self.leads([patch])[0] for patch in patches)
+        # The first pass tries the reuse in every block, and the second the skipping of all but one.
+        early, whole = self.leads([Patch(self.first, from_twin=True), Patch(self.first)])
+        [late] = self.leads([Patch(self.last, from_twin=True)])
         worse = early.where((early - self.twin_leads).abs() >= (late - self.twin_leads).abs(), late)
         return torch.stack([self.prompt_leads, self.twin_leads, whole, worse, self.rounding])
 

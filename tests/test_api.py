@@ -1,0 +1,97 @@
+"""`load` and `measure`, as a notebook uses them."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import innerproduct as ip
+from tests.support import direct
+from tests.support.project import REPO
+
+OWN_STEP = """
+from innerproduct.step import Result
+
+def measure(model, how_many, words):
+    return Result({"sum": model.table[:how_many].sum()}, {"words": [{"word": word} for word in words]})
+"""
+
+
+@pytest.fixture(scope="module")
+def model(llama):
+    return ip.load(llama)
+
+
+def test_importing_needs_no_torch():
+    code = "import sys, innerproduct as ip; ip.load, ip.measure; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("step", ["split", "patch", "ablate", "copying", "work", "loop"])
+def test_measure_gives_what_a_run_stores(model, llama, step):
+    result = ip.measure(step, model)
+    assert result.numbers == direct.measure(step, direct.source_of(llama))
+    assert result.tables and all(isinstance(table, pd.DataFrame) for table in result.tables.values())
+    assert ("<svg" in result._repr_html_()) == ("plot" in direct.STEPS[step].plots)
+    assert "<table" in result._repr_html_() and repr(result).startswith(f"{step}: ")
+
+
+def test_a_users_step_gets_the_folders_inputs_and_stays_text(model):
+    Path("steps").mkdir()
+    Path("steps/first.py").write_text(OWN_STEP)
+    with pytest.raises(ip.UserError, match="reads how_many, which has no default"):
+        ip.measure("first", model)
+    Path("config.yaml").write_text("inputs: {how_many: 2}")
+    result = ip.measure("first", model, words=["<script>"])
+    assert result.numbers == {"sum": float(model.table[:2].sum())} and "<script>" not in result._repr_html_()
+
+
+def test_a_changed_weight_is_measured_afresh(llama):
+    model = ip.load(llama, dtype=torch.bfloat16)
+    before = ip.measure("split", model).numbers["lead"]
+    model.module.lm_head.weight *= 2
+    assert model.dtype == torch.bfloat16 and ip.measure("split", model).numbers["lead"] == pytest.approx(2 * before)
+
+
+@pytest.mark.parametrize(
+    ("step", "inputs", "message"),
+    [
+        ("splt", {}, "Did you mean 'split'"),
+        ("split", {"promt": "a"}, "Did you mean 'prompt'"),
+        ("ablate", {"heads": [1.10]}, r"heads\[0\] must be text"),
+        ("split", {"prompt": ""}, "prompt is empty"),
+        ("split", {"model": "gpt2"}, "needs a model from innerproduct.load"),
+    ],
+)
+def test_a_mistake_is_named(model, step, inputs, message):
+    with pytest.raises(ip.UserError, match=message):
+        ip.measure(step, model, **inputs)
+
+
+def test_a_model_that_is_read_block_by_block_has_the_same_sites(llama, model, monkeypatch):
+    monkeypatch.setattr("innerproduct.sources.fit.blocks_that_stay", lambda *_: 0)
+    streamed, hooks = ip.load(llama, memory_gb=1), {"z": lambda z: z.roll(1, 2)}
+    assert streamed.streamed
+    torch.testing.assert_close(
+        *(tried.run_with_cache("The bank", hooks=hooks) for tried in (streamed, model)), atol=0, rtol=0
+    )
+
+
+@pytest.mark.real
+def test_the_docs_examples_run_and_print_what_they_say():
+    printed = []
+    names = {"print": lambda *values: printed.append(" ".join(map(str, values)))}
+    for code in re.findall(r"```python\n(.*?)```", (REPO / "docs" / "api.md").read_text(), re.DOTALL):
+        printed.clear()
+        if ".gguf" not in code:
+            exec(
+                code,
+                names | {"print": lambda *values, printed=printed: printed.append(" ".join(map(str, values)))},
+                names,
+            )
+            for line, said in zip(printed, re.findall(r"^print\(.*?(?:  # (.*))?$", code, re.MULTILINE), strict=True):
+                assert not said or said.replace('"', "").startswith(line)
