@@ -17,9 +17,8 @@ from innerproduct.claims.notation import Published, Unreadable, read_all_numbers
 from innerproduct.claims.passages import parse
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import read_dtype, read_repo
-from innerproduct.config.names import own_names
 from innerproduct.config.schema import load_schema
-from innerproduct.config.steps import Step, find_steps
+from innerproduct.config.steps import Step, find_steps, own_inputs
 from innerproduct.results.numbers import split_path
 from innerproduct.sources.model_config import find_architecture
 
@@ -92,7 +91,7 @@ def read_claims(file: Path, models: Collection[str] = ()) -> list[Claim]:
     if is_markdown(file):
         return claims_of(file, finder_for(models).find(article_text(file)).claims)
     own = not file.is_relative_to(PUBLISHED_CLAIMS)
-    shared = typed_yaml.read(file, own_names().schema("claims") if own else load_schema("claims"))
+    shared = typed_yaml.read(file, load_schema("claims"), own_inputs() if own else ())
     check_format(file, shared.pop("format", FORMAT), FORMAT)
     claims = []
     for index, typed in enumerate(shared.pop("claims")):

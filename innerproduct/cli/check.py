@@ -35,7 +35,7 @@ class Checked:
 def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
     settings = current_config(configfile)
     _name_config(settings, files, must_be_sure=fix and not configfile and "INNERPRODUCT_CONFIG" not in os.environ)
-    setup, tally = Setup(settings), Counter[str]()
+    setup, tally = Setup(settings, partial=True), Counter[str]()
     finder = load.finder_for([entry.name for entry in settings.models])
     read = _read(files or settings.own_claims, finder, tally)
     mistakes = {}

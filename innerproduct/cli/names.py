@@ -20,7 +20,7 @@ LATE_ITEM = re.compile(r"\[(?:[5-9]|\d\d+)\]")
 
 
 def names(words: list[str], model: str | None, all: bool, configfile: list[Path]) -> int:
-    setup = Setup(current_config(configfile))
+    setup = Setup(current_config(configfile), partial=True)
     plan = setup.plan(writes=True)
     if model and model not in plan.sources:
         raise UserError(f"{model!r} is not a model in the config. {suggest(model, plan.sources)}")
