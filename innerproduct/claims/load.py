@@ -16,6 +16,7 @@ from innerproduct.claims.markdown import Finder, Mark
 from innerproduct.claims.notation import Published, Unreadable, read_all_numbers, read_number
 from innerproduct.claims.passages import parse
 from innerproduct.config import typed_yaml
+from innerproduct.config.article import Article
 from innerproduct.config.entries import read_dtype, read_repo
 from innerproduct.config.schema import load_schema
 from innerproduct.config.steps import Step, find_steps, own_inputs
@@ -174,13 +175,13 @@ def _included(file: Path, document: Path) -> Iterator[Path]:
             raise UserError(f"{file} includes {name}, which is not there, so its claims cannot be checked.")
 
 
-def claims_files(named: list[Path], models: Collection[str], may_be_empty: Collection[Path] = ()) -> list[Path]:
-    """The files that hold the claims of those that are named, each once."""
+def claims_files(named: list[Path], models: Collection[str], article: Article | None = None) -> list[Path]:
+    """The files that hold the claims of those that are named, each once. The report's own article may have none."""
     finder, files = finder_for(models), dict[Path, Path]()
-    for file in named:
+    for file in [*named, article.file] if article else named:
         parts = with_includes(file)
         holding = [part for part in parts if not is_markdown(part) or finder.find(article_text(part)).claims]
-        if not holding and file not in may_be_empty:
+        if not holding and not (article and file == article.file):
             raise no_claims(file)
         files |= {part.resolve(): part for part in holding if part.resolve() not in files}
     return list(files.values())

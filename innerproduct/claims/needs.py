@@ -10,6 +10,7 @@ from innerproduct.results.numbers import split_path
 COMPARISONS = "compare"
 # These are worked out from every step's result.
 FROM_ALL_STEPS = {"moved", "numbers_moved", "numbers_compared", "series"}
+DERIVED = {"comparisons", *FROM_ALL_STEPS}
 FROM_THE_CHECKPOINT = {"identical_weights", "source"}
 
 
@@ -26,7 +27,9 @@ class Needs:
         return not self.pairs.isdisjoint({(step, model), (step, None), (None, None)})
 
 
-def needs_of_steps(steps: Iterable[str]) -> Needs:
+def needs_of_keys(keys: Iterable[str]) -> Needs:
+    """Of every model. A key is a step's name, or one of DERIVED."""
+    steps = (None if key in FROM_ALL_STEPS else COMPARISONS if key == "comparisons" else key for key in keys)
     return Needs(frozenset((step, None) for step in steps))
 
 

@@ -15,6 +15,7 @@ from innerproduct.claims.judge import DIFFERS, NOT_RUN, REPRODUCED, Judgement, j
 from innerproduct.claims.load import Claim
 from innerproduct.claims.markdown import Finder, Mark
 from innerproduct.claims.needs import COMPARISONS, needs_of_claims
+from innerproduct.config.article import read_article
 from innerproduct.config.settings import Settings, current_config, own_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.setup import Setup
@@ -34,10 +35,12 @@ class Checked:
 
 def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
     settings = current_config(configfile)
+    article = read_article(settings.report)
+    files = files or [*settings.own_claims, *([article.file] if article else [])]
     _name_config(settings, files, must_be_sure=fix and not configfile and "INNERPRODUCT_CONFIG" not in os.environ)
     setup, tally = Setup(settings, partial=True), Counter[str]()
     finder = load.finder_for([entry.name for entry in settings.models])
-    read = _read(files or settings.own_claims, finder, tally)
+    read = _read(files, finder, tally)
     mistakes = {}
     for claim in (claim for checked in read for claim in checked.claims):
         try:

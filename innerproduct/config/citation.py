@@ -9,6 +9,8 @@ from typing import Any
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from innerproduct.base.errors import UserError
+from innerproduct.config.article import Article, read_article
+from innerproduct.config.schema import check, load_schema
 
 ORCID = re.compile(r"(?:(?:HTTPS?://)?(?:WWW\.)?ORCID\.ORG/)?((?:[0-9]{4}-){3}[0-9]{3}[0-9X])/?")
 DOI = re.compile(r"(?i:(?:https?://)?(?:dx\.)?doi\.org/|doi:\s*)?(10\.[0-9]{4,9}(?:\.[0-9]+)?/\S+)")
@@ -35,6 +37,11 @@ class Citation:
 
 
 def read_citation(report: Mapping[str, Any]) -> Citation:
+    """An article's front matter gives what the settings leave out."""
+    if article := read_article(report):
+        schema = load_schema("report")["properties"]
+        given = {key: value for key, value in report.items() if value != schema.get(key, {}).get("default")}
+        report = {"author": "", **_front_matter(article), **given}
     typed = report["author"]
     people = [typed] if isinstance(typed, str) else typed
     return Citation(
@@ -46,6 +53,23 @@ def read_citation(report: Mapping[str, Any]) -> Citation:
     )
 
 
+def _front_matter(article: Article) -> dict[str, Any]:
+    """Pandoc allows more than the config does: any other key of an author, and a date in words."""
+    typed = article.front_matter
+    settings = {key: typed[key] for key in ("license", "doi") if typed.get(key)} | {"title": article.title}
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(typed.get("date"))):
+        settings["date"] = typed["date"]
+    if people := typed.get("author") or typed.get("authors"):
+        settings["author"] = [
+            {key: person[key] for key in ("name", "orcid", "affiliation") if key in person}
+            if isinstance(person, dict)
+            else person
+            for person in (people if isinstance(people, list) else [people])
+        ]
+    check(settings, load_schema("report"), f"the front matter of {article.file}")
+    return settings
+
+
 def _author(person: str | Mapping[str, str]) -> Author:
     if isinstance(person, str):
         return Author(person)
@@ -55,11 +79,11 @@ def _author(person: str | Mapping[str, str]) -> Author:
 def _orcid(typed: str) -> str:
     found = ORCID.fullmatch(typed.strip().upper())
     if found is None:
-        raise UserError(f"report.author has the ORCID {typed!r}. One is written as 0000-0002-1825-0097.")
-    *digits, last = found[1].replace("-", "")
+        raise UserError(f"an author has the ORCID {typed!r}. One is written as 0000-0002-1825-0097.")
+    *digits, last = list(found[1].replace("-", ""))
     total = sum(int(digit) * 2**power for power, digit in enumerate(reversed(digits), start=1))
     if last != "0123456789X"[(12 - total) % 11]:  # ISO 7064, MOD 11-2
-        raise UserError(f"report.author has the ORCID {typed!r}, whose check digit is wrong. Look for a slip in it.")
+        raise UserError(f"an author has the ORCID {typed!r}, whose check digit is wrong. Look for a slip in it.")
     return f"https://orcid.org/{found[1]}"
 
 
@@ -68,14 +92,14 @@ def _license(typed: str) -> str:
         return canonicalize_license_expression("-".join(typed.split()))  # Creative Commons prints "CC BY 4.0"
     except InvalidLicenseExpression:
         raise UserError(
-            f"report.license is {typed!r}, which is not the SPDX identifier of a licence. Use one such as CC-BY-4.0."
+            f"the `license` is {typed!r}, which is not the SPDX identifier of a licence. Use one such as CC-BY-4.0."
         ) from None
 
 
 def _doi(typed: str) -> str:
     found = DOI.fullmatch(typed.strip())
     if found is None:
-        raise UserError(f"report.doi is {typed!r}, which is not a DOI. One is written as 10.5281/zenodo.1234567.")
+        raise UserError(f"the `doi` is {typed!r}, which is not a DOI. One is written as 10.5281/zenodo.1234567.")
     return found[1]
 
 
@@ -83,4 +107,4 @@ def _date(typed: str) -> datetime.date:
     try:
         return datetime.date.fromisoformat(typed.strip())
     except ValueError:
-        raise UserError(f"report.date is {typed!r}. Write the year, month and day, as in 2026-03-31.") from None
+        raise UserError(f"the `date` is {typed!r}. Write the year, month and day, as in 2026-03-31.") from None
