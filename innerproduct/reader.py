@@ -23,7 +23,7 @@ def load_for_reader() -> tuple[Any, Any]:
     except UserError as error:
         raise SystemExit(f"Error: {error}") from None
     origin = f"{source.repo} at {source.commit}" if source.commit else source.folder
-    origin += f", {source.files[0]}" if source.gguf else ""
+    origin += f", {source.file}" if source.file else ""
     print(f"Loaded {source.name}: {origin}, {dtype_name(model.dtype)}", file=sys.stderr)
     return model.tokenizer, model.module
 

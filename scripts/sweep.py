@@ -13,7 +13,8 @@ from typing import Any
 
 from innerproduct.base.errors import describe
 from innerproduct.config.steps import import_step
-from innerproduct.formats.skeleton import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, read_config, transformers
+from innerproduct.formats.skeleton import read_config
+from innerproduct.formats.transformers_compat import CAUSAL_CLASSES, transformers
 from innerproduct.probe.architecture import Architecture
 from innerproduct.sources.model_config import read_model_config
 from innerproduct.sources.source import SHAPES_ONLY, Source
@@ -84,4 +85,4 @@ def main(kinds: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or sorted(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES))
+    main(sys.argv[1:] or sorted(CAUSAL_CLASSES))

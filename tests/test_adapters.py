@@ -1,4 +1,4 @@
-"""Adapters against PEFT's own merge, and what is refused."""
+"""Adapters against PEFT's own scores, and what is refused."""
 
 import shutil
 
@@ -66,6 +66,10 @@ def check_merged(folder, theirs):
         ("llama", TIED, {"target_modules": ["lm_head"]}),
         ("llama", TIED, {"target_modules": TABLES, "use_dora": True}),
         ("llama", TIED, {"target_modules": ["embed_tokens"], "ensure_weight_tying": True}),
+        ("llama", TIED, {"rows": 520, "target_modules": ["embed_tokens"]}),
+        ("llama", TIED, {"target_modules": ["lm_head"], "trainable_token_indices": [3, 5]}),
+        ("gemma2", {}, {"target_modules": ["embed_tokens"]}),
+        ("lfm2", {}, {"target_modules": ["lm_head"]}),
         ("gpt2", {}, {**ALL, "lora_bias": True}),
         (
             "gpt2",
@@ -82,13 +86,12 @@ def check_merged(folder, theirs):
         ("gpt_oss", {}, {"target_modules": ["q_proj"], "target_parameters": ["down_proj", "gate_up_proj"]}),
     ],
 )
-def test_an_adapter_gives_pefts_merge(tmp_path, family, changes, options):
+def test_an_adapter_scores_as_it_did_in_training(tmp_path, family, changes, options):
     base = tiny.save(tmp_path / "base", tiny.module(family, **changes))
-    theirs = trained(tmp_path / "lora", base, **options)
-    unmerged = theirs(torch.tensor([IDS])).logits[0, -1]
-    model = check_merged(tmp_path / "lora", theirs.merge_and_unload())
-    differs = not torch.allclose(model.scores(IDS), unmerged, atol=1e-3)
-    assert differs == any("run unmerged" in note for note in model.source.notes)
+    theirs, model = trained(tmp_path / "lora", base, **options), load(direct.source_of(tmp_path / "lora"))
+    torch.testing.assert_close(model.scores(IDS), theirs(torch.tensor([IDS])).logits[0, -1], atol=1e-4, rtol=1e-4)
+    if not any("as two matrices" in note for note in model.source.notes):
+        torch.testing.assert_close(model.module.state_dict(), theirs.merge_and_unload().state_dict())
 
 
 def test_an_adapter_from_before_experts_were_stacked(tmp_path):
@@ -132,12 +135,11 @@ def lora(tmp_path_factory, llama):
     return folder
 
 
-def test_an_adapter_gives_its_base_its_update_and_other_scales(lora):
+def test_an_adapter_gives_its_base_and_other_scales(lora):
     weights, name = open_weights(direct.source_of(lora)), "model.layers.0.self_attn.q_proj.weight"
     own = load_file(lora / FILE)
     update = 3 * own[f"{Q}.lora_B.weight"] @ own[f"{Q}.lora_A.weight"]
-    assert len(weights.updated) == 4 and name in weights.updated and weights.scale(name) == 3
-    torch.testing.assert_close(weights.update(name), update)
+    assert len(weights.updated) == 4 and name in weights.updated
     torch.testing.assert_close(weights.rescaled(2).read(name), weights.base.read(name) + 2 * update)
     torch.testing.assert_close(weights.read(name), weights.base.read(name) + update)
 

@@ -10,8 +10,10 @@ from innerproduct.formats.gguf.description import describe
 from innerproduct.formats.gguf.parts import parts_of
 from innerproduct.formats.gguf.reader import GgufWeights
 from innerproduct.formats.gguf.scales import SCALES
+from innerproduct.formats.parameter_names import as_parameters
+from innerproduct.formats.registry import open_weights
 from innerproduct.formats.safetensors.reader import PlainWeights
-from tests.support import gguf_files, tiny
+from tests.support import direct, gguf_files, packing, tiny
 
 IDS = torch.arange(3, 43)[None]
 QUANTISED = [kind.name for kind in gguf.GGML_QUANT_SIZES if hasattr(gguf.quants, kind.name) and kind.name != "BF16"]
@@ -40,6 +42,8 @@ def test_a_family_gives_the_original_tensors_and_scores(family, tmp_path):
     assert weights.tensors == original.tensors
     for name in original.tensors:
         shift = 1 if "gemma" in family and "norm" in name else 0  # adding 1 rounds, in the model as in the converter
+        assert torch.equal(weights.read(name, slice(3, 9)), weights.read(name)[3:9])
+        assert torch.equal(original.read(name, slice(3, 9)), original.read(name)[3:9])
         assert torch.equal(weights.read(name) + shift, original.read(name) + shift), name
     assert torch.allclose(scores_of(rebuilt(path)), scores_of(model), atol=1e-5)
     assert (describe([path]).values, describe([path]).notes) == (model.num_parameters(), [])
@@ -155,7 +159,7 @@ def test_every_type_gives_the_packages_values_and_its_real_scales(kind, tmp_path
     assert np.array_equal(weights.read("lm_head.weight"), gguf.dequantize(data, number))
     stored = weights.tensors["lm_head.weight"]
     assert (stored.format, stored.size) == (kind, data.size)
-    assert 0 < 8 * size / length - stored.bits < 1.1
+    assert 0 < 8 * size / length - stored.bits < 1.1 and stored.grid.tile == (1, length) and stored.grid.bound
     if kind in SCALES:
         found = weights.blocks("lm_head.weight", 2)
         runs, scales = (
@@ -187,3 +191,19 @@ def test_scales_are_those_of_the_originals_row(family, name, output, tmp_path):
     row = weights.read(name)[:, output] if family == "gpt2" else weights.read(name)[output]
     blocks = weights.blocks(name, output)
     assert (blocks.length, blocks.scales) == (32, [pytest.approx(float(row.abs().max()) / 127)])
+
+
+@pytest.mark.parametrize("kind", ["Q8_0", "Q5_0", "Q5_1", "Q4_0", "Q4_1", "MXFP4"])
+@pytest.mark.parametrize("family", ["gpt2", "mixtral"])
+def test_quantised_parameters_stay_within_their_grids(family, kind, tmp_path):
+    model = gguf_files.module(family)
+    source = direct.source_of(gguf_files.save(tmp_path / "m.gguf", model, kind))
+    packing.check_grids(as_parameters(open_weights(source), source), model.state_dict())
+
+
+def test_an_importance_matrix_widens_the_bound(tmp_path):
+    plain, calibrated = (
+        GgufWeights([gguf_files.save(tmp_path / "m.gguf", kind="Q4_0", metadata=keys)]).tensors["lm_head.weight"].grid
+        for keys in ({}, {"quantize.imatrix.file": "imatrix.gguf"})
+    )
+    assert plain.bound == plain.usual == calibrated.usual < calibrated.bound < 1

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from innerproduct.base.errors import UserError
+from innerproduct.formats.gguf.binary import read_header
 from innerproduct.formats.gguf.description import describe
-from innerproduct.formats.gguf.header import read_header
 from innerproduct.formats.gguf.parts import parts_of
 from innerproduct.formats.gguf.reader import GgufWeights
 from innerproduct.formats.gguf.tokenizer import load_tokenizer
@@ -64,13 +64,33 @@ def test_metadata_that_cannot_be_followed_is_refused(family, key, value, words, 
         ("llama", "llama.logit_scale", 0.5, "llama.logit_scale to 0.5. That is not applied"),
         ("llama", "llama.block_count", 1, "tensors past its 1 blocks"),
         ("llama", "tokenizer.ggml.pre", None, "names no pre-tokenizer"),
-        ("phi3", "phi3.attention.sliding_window", 4, "llama.cpp has it switched off"),
+        ("phi3", "phi3.attention.sliding_window", 4, "llama.cpp runs phi3 models with no window"),
     ],
 )
 def test_what_a_reader_should_know_is_noted(family, key, value, words, tmp_path):
     found = describe([gguf_files.save(tmp_path / "m.gguf", gguf_files.module(family), metadata={key: value})])
     assert [words in note for note in found.notes] == [True]
-    assert found.settings.get("unapplied_metadata") == ([key] if "logit" in key else None)
+    assert found.runtime.unknown == [key] * ("logit" in key) and len(found.contradictions) == ("block_count" in key)
+
+
+YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "original_max_position_embeddings": 16}
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "key", "value", "ignored"),
+    [
+        ("qwen2", {"rope_parameters": YARN}, "qwen2.rope.scaling.yarn_beta_fast", 8.0, True),
+        ("qwen2", {"rope_parameters": YARN}, "qwen2.rope.scaling.yarn_beta_fast", 32.0, False),
+        ("llama", {"rope_parameters": YARN}, "llama.rope.scaling.yarn_truncate", False, True),
+        ("phi3", {}, "phi3.attention.sliding_window", 4, True),
+        ("qwen3_moe", {}, "qwen3moe.expert_shared_feed_forward_length", 0, False),
+    ],
+)
+def test_a_setting_that_llama_cpp_does_not_read_is_not_applied(family, changes, key, value, ignored, tmp_path):
+    model = gguf_files.module(family, **changes)
+    found = describe([gguf_files.save(tmp_path / "m.gguf", model, metadata={key: value})])
+    assert found.settings == describe([gguf_files.save(tmp_path / "without.gguf", model)]).settings
+    assert (found.runtime.ignored, found.runtime.unknown) == ([key] * ignored, [])
 
 
 @pytest.mark.parametrize(
@@ -139,7 +159,7 @@ def test_a_split_model_needs_all_its_own_parts(tmp_path):
 
 
 def test_describing_needs_no_torch(whole):
-    code = "import sys, pathlib, innerproduct.formats.gguf.description as g\n"
+    code = "import sys, pathlib, innerproduct.sources.resolve, innerproduct.formats.gguf.description as g\n"
     code += "g.describe([pathlib.Path(sys.argv[1])]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code, whole], capture_output=True, text=True, check=True).stdout
     assert {"gguf", "torch", "transformers"} & set(modules.split()) == {"gguf"}

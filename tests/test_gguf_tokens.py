@@ -87,6 +87,13 @@ def test_marks_and_spaces_follow_the_file(keys, expected, tmp_path):
     assert read.convert_ids_to_tokens(read("ab<|user|> a")["input_ids"]) == expected.split()
 
 
+@pytest.mark.parametrize(("keys", "cut_out"), [({}, ["</s>", "<PRE>"]), ({"fim_pre_token_id": 0}, ["</s>"])])
+def test_stop_and_fill_in_tokens_are_control_tokens_by_their_text(keys, cut_out, tmp_path):
+    tokens = [*"</s>PRE", "</s>", "<PRE>", "<s>", "PR"]
+    read = written(tmp_path, model="gpt2", pre="qwen2", tokens=tokens, merges=["P R"], token_type=[1] * 11, **keys)
+    assert [token for token in tokens[7:10] if read.tokenize(token) == [token]] == cut_out
+
+
 def test_a_word_is_its_own_piece_and_a_filler_is_a_spare_row(tmp_path):
     tokens = Tokens(pieces(tmp_path), rows=272, context=None)
     assert tokens.word(" ab", "target").pieces == [" ab"]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 
 from innerproduct.base.errors import UserError
 from innerproduct.config.addresses import Address, read_address
@@ -14,6 +14,7 @@ from innerproduct.config.entries import read_entries
 from innerproduct.sources import hub as asking
 from innerproduct.sources.fetch import fetch
 from innerproduct.sources.resolve import Resolver
+from innerproduct.sources.typed import model_entry, resolve_typed
 from tests.support import gguf_files, tiny
 from tests.support.direct import INPUTS, measure, source_of
 from tests.support.folders import save_adapter, save_own_code
@@ -139,6 +140,53 @@ def test_a_cached_commit_works_offline_and_no_other_stands_in(here, llama):
         assert "no network" in refusal(revision=revision)
 
 
+@pytest.mark.parametrize("outage", ["offline", "closed", 503, 500])
+@pytest.mark.parametrize("seen_by", ["innerproduct", "transformers"])
+def test_without_the_hub_a_branch_is_the_commit_that_it_was_last_seen_at(here, llama, monkeypatch, outage, seen_by):
+    commit = here.commit("lab/model", llama, "main")
+    typed = model_entry("m", "lab/model")
+    if seen_by == "innerproduct":
+        resolve_typed(typed)
+    for file in llama.iterdir() if seen_by == "transformers" else []:
+        hf_hub_download("lab/model", file.name)
+    here.commit("lab/model", llama, "main")
+    if outage == "closed":
+        here.close()
+    here.status = outage if isinstance(outage, int) else None
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", outage == "offline")
+    [source] = resolve_typed(typed)
+    assert source.commit == commit and not source.lacks_files
+
+
+@pytest.mark.parametrize(
+    ("typed", "file"),
+    [
+        ("lab/model:Q8_0", "m-Q8_0.gguf"),
+        ("hf.co/lab/model:f16", "m.F16.gguf"),
+        ("hf.co/lab/model:Q4_0", "m-00001-of-00003.gguf"),
+        ("lab/model/Q4_0/m-00002-of-00003.gguf", "m-00001-of-00003.gguf"),
+        ("https://huggingface.co/lab/model/m-Q8_0.gguf@main", "m-Q8_0.gguf"),
+    ],
+)
+def test_a_gguf_model_is_named_as_llama_cpp_and_ollama_name_it(here, tmp_path, typed, file):
+    (repo := tmp_path / "repo" / "Q4_0").mkdir(parents=True)
+    gguf_files.save(repo / "m.gguf", kind="Q4_0", split_max_tensors=8)
+    for name in ("m-Q8_0.gguf", "m.F16.gguf", "m-BF16.gguf", "mmproj-F16.gguf"):
+        gguf_files.save(repo.parent / name)
+    here.commit("lab/model", repo.parent, "main")
+    [source] = resolve_typed(model_entry("m", typed))
+    assert source.file == file and {name.rpartition("/")[2] for name in downloaded(here)} == set(source.files)
+    assert "no file for the tag 'Q4'. Name one by its whole path: Q4_0/m-0" in refusal(repo="lab/model:Q4")
+
+
+@pytest.mark.parametrize("key", ["general.architecture", "tokenizer.ggml.pre"])
+def test_a_gguf_model_that_is_not_read_is_refused_before_its_download(here, tmp_path, key):
+    (repo := tmp_path / "repo").mkdir()
+    gguf_files.save(repo / "m.gguf", gguf_files.module(intermediate_size=1024), metadata={key: "novel"})
+    here.commit("lab/model", repo, "main")
+    assert "'novel'" in refusal() and not downloaded(here)
+
+
 def test_a_commit_that_was_cached_without_its_stop_tokens_works_offline_and_gains_them_online(here, llama):
     commit = here.commit("lab/model", llama, "main")
     stops = Path(resolve().folder, "generation_config.json")
@@ -171,7 +219,7 @@ def test_only_what_is_needed_is_downloaded(here, llama):
     small = {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"}
     small.add("additional_chat_templates/tools.jinja")
     planned = resolve(how={"download": False})
-    assert downloaded(here) == small
+    assert downloaded(here) == small and planned.not_read == ["pytorch_model.bin"]
     fetch(planned)
     assert downloaded(here) == {*small, "model.safetensors"}
     assert measure("rank", planned) == measure("rank", source_of(llama)) and planned.identity == resolve().identity

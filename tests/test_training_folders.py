@@ -9,8 +9,10 @@ from safetensors.torch import load_file
 
 from innerproduct.base.errors import UserError
 from innerproduct.config.entries import read_entries
+from innerproduct.formats.gguf.header import Gguf
 from innerproduct.formats.parameter_names import as_parameters
 from innerproduct.formats.registry import open_weights
+from innerproduct.sources.detect_format import other_weights
 from innerproduct.sources.resolve import Resolver
 from tests.support import gguf_files, tiny
 from tests.support.direct import measure, source_of
@@ -140,10 +142,38 @@ def test_an_adapter_is_merged_into_its_own_base_or_the_one_named(folder, tmp_pat
     assert "name each other" in refusal(tmp_path / "loop")
 
 
+def test_every_other_checkpoint_in_a_folder_is_named(folder):
+    gguf_files.save(folder / "sound.gguf")
+    for name in ("cut.gguf", "mmproj.gguf", "training_args.bin"):
+        (folder / name).write_bytes(b"GGUF")
+    source = source_of(folder)
+    assert (source.files, source.not_read) == (["model.safetensors"], ["cut.gguf", "mmproj.gguf", "sound.gguf"])
+    assert source.notes == [
+        "The weights were read from model.safetensors, and not from cut.gguf, sound.gguf beside it."
+    ]
+    cut, sound = other_weights(source)
+    assert "cut.gguf is truncated" in cut.fault and open_weights(sound).tensors == open_weights(source).tensors
+    assert other_weights(source_of(folder / "sound.gguf")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "is_model"),
+    [
+        ("m-imatrix-Q4_K_M.gguf", True),
+        ("m-Q4_K_M-imatrix.gguf", True),
+        ("m-IQ3_S-imatrix.gguf", True),
+        ("imatrix.gguf", False),
+        ("m.imatrix.gguf", False),
+    ],
+)
+def test_a_model_made_with_an_importance_matrix_is_not_taken_for_one(name, is_model):
+    assert Gguf().find([name]) == [name] * is_model
+
+
 def test_a_gguf_model_is_found_by_its_file_or_its_folder(tmp_path):
     first = gguf_files.save(tmp_path / "m.gguf", gguf_files.module("llama"), kind="Q8_0", split_max_tensors=8)
     (tmp_path / "mmproj-m.gguf").touch()
-    assert source_of(first) == source_of(tmp_path) and len(source_of(first).files) > 1
+    assert source_of(first).identity == source_of(tmp_path).identity and len(source_of(first).files) > 1
     assert measure("work", source_of(first, weights=False))["blocks"] == 2
     (tmp_path / "other.gguf").touch()
     assert f"as `file`: {first.name}, other.gguf" in refusal(tmp_path)

@@ -1,4 +1,4 @@
-"""A repo's name, or an address on the Hub as a browser shows it."""
+"""A repo's name, or an address on the Hub as a browser, llama.cpp or Ollama takes it."""
 
 import re
 from dataclasses import dataclass
@@ -13,6 +13,13 @@ HUB_ADDRESS = re.compile(
     r"|/(?:discussions|settings)\b[^?#]*|/)?(?:[?#].*)?",
     re.IGNORECASE,
 )
+# owner/name:Q4_K_M, or owner/name/folder/file.gguf, with or without the Hub's name in front.
+GGUF_ADDRESS = re.compile(
+    r"(?:(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/|hf://)?(?P<repo>[^/:]+/[^/:]+)"
+    r"(?::(?P<tag>[\w.-]+)|/(?!(?:blob|raw|resolve)/)(?:(?P<folder>.+)/)?(?P<file>[^/]+\.gguf))",
+    re.IGNORECASE,
+)
+TAG = ":"  # a `file` that begins with this is a quantisation's name, to be found among the repo's files
 REPO = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 REVISION = re.compile(r"(?!.*\.\.)\w[\w./+@=-]*")
 
@@ -30,6 +37,8 @@ def is_repo(name: str) -> bool:
 
 
 def read_address(place: str, typed: str) -> Address:
+    if (gguf := GGUF_ADDRESS.fullmatch(typed.strip())) and is_repo(gguf["repo"]):
+        return Address(gguf["repo"], None, gguf["folder"], gguf["file"] or TAG + gguf["tag"])
     pasted = HUB_ADDRESS.fullmatch(typed.strip())
     repo = pasted["repo"] if pasted else typed.strip().rstrip("/")
     revision = unquote(pasted["revision"]) if pasted and pasted["revision"] else None

@@ -3,21 +3,18 @@
 import copy
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import core_model_loading as rules
-from transformers.conversion_mapping import get_model_conversion_mapping
 
-from innerproduct.formats.protocol import Blocks, Stored, Weights
-from innerproduct.formats.skeleton import skeleton_of
-from innerproduct.formats.wrappers import unwrapped
-from innerproduct.sources.source import Source
+from innerproduct.formats import transformers_compat as compat
+from innerproduct.formats.container import Checkpoint
+from innerproduct.formats.protocol import ALL, Blocks, Contradiction, Grid, Stored, Weights, cut
+from innerproduct.formats.skeleton import skeleton_of, tied_names
 
 
 @dataclass
@@ -29,48 +26,47 @@ class Recipe:
     patterns: dict[str, str] = field(default_factory=dict)  # for each stored tensor, the converter's name for its kind
 
 
-def as_parameters(weights: Weights, source: Source) -> "Parameters":
-    return Parameters(weights, skeleton_of(source), converted=isinstance(weights, Parameters) or bool(source.base))
+def as_parameters(weights: Weights, checkpoint: Checkpoint) -> "Parameters":
+    converted = isinstance(weights, Parameters) or bool(checkpoint.base)
+    return Parameters(weights, skeleton_of(checkpoint), converted)
 
 
-class Parameters:
+class Parameters(Weights):
     """`tensors` holds what the module has a place for, whatever its shape. A tied name is there only if stored."""
 
     def __init__(self, stored: Weights, skeleton: Any, converted: bool = False) -> None:
         """`converted` says that where all names are the module's already, so are the layouts."""
-        self.stored = unwrapped(stored)
-        self.skeleton = skeleton
+        self.stored, self.skeleton = stored, skeleton
+        self.recipe, self.adapter = getattr(stored, "recipe", None), getattr(stored, "adapter", None)
         self.expected = {name: tuple(tensor.shape) for name, tensor in skeleton.state_dict().items()}
         self.tensors: dict[str, Stored] = {}
         self.unused: dict[str, str] = {}  # the stored tensors without a place, by the names that the rules give them
         self.unjoined: dict[str, list[str]] = {}  # parameters whose stored parts do not fit together
         self._recipes: dict[str, Recipe] = {}
         converted = converted and self.stored.tensors.keys() <= self.expected.keys()
-        transforms = [] if converted else get_model_conversion_mapping(skeleton)
+        transforms = [] if converted else compat.conversion_rules(skeleton)
         for recipe in self._sort_out(transforms):
             self._describe(recipe)
         self.transforms = [transform for transform in transforms if transform.was_used()]
 
-    def read(self, name: str) -> Tensor:
-        return self._make(self._recipes[name], self.stored.read)[name]
+    def read(self, name: str, rows: slice = ALL) -> Tensor:
+        if (recipe := self._recipes[name]).converter is None:
+            return self.stored.read(self.origins(name)[0], *[rows] * (rows != ALL))
+        return cut(self._make(recipe, self.stored.read)[name], rows)
 
     def blocks(self, name: str, output: int) -> Blocks | None:
         """In a stack of matrices, `output` counts on from one matrix to the next."""
         parts = self.origins(name)
         if self._recipes[name].converter is None:
             return self.stored.blocks(parts[0], output)
-        rows = {part: math.prod(self.stored.tensors[part].shape[:-1]) for part in parts}
+        if (placed := self._placed_rows(self._recipes[name], name, self.tensors[name].shape)) is None:
+            return None
+        row, part = divmod(int(placed.flatten()[output]), len(parts))
+        return self.stored.blocks(parts[part], row)
 
-        def numbered_rows(part: str) -> Tensor:
-            numbers = torch.arange(rows[part]) * len(parts) + parts.index(part)
-            return numbers.view(*self.stored.tensors[part].shape[:-1], 1)
-
-        with suppress(RuntimeError):  # a rule that does not move whole rows
-            placed = self._make(self._recipes[name], numbered_rows)[name]
-            if placed.shape == (*self.tensors[name].shape[:-1], 1):
-                row, part = divmod(int(placed.flatten()[output]), len(parts))
-                return self.stored.blocks(parts[part], row)
-        return None
+    @property
+    def contradictions(self) -> Sequence[Contradiction]:
+        return self.stored.contradictions
 
     def origins(self, name: str) -> list[str]:
         """The stored tensors that this parameter is made of."""
@@ -79,12 +75,9 @@ class Parameters:
     @property
     def missing(self) -> list[str]:
         """Parameters that are stored under none of their names."""
-        names = defaultdict(list)
-        for name, parameter in self.skeleton.named_parameters(remove_duplicate=False):
-            names[id(parameter)].append(name)
-        spared = self.skeleton._keys_to_ignore_on_load_missing or []
-        absent = [tied for tied in names.values() if not any(name in self.tensors for name in tied)]
-        return sorted(name for tied in absent for name in tied if not any(re.search(one, name) for one in spared))
+        absent = [name for name, tied in tied_names(self.skeleton).items() if not self.tensors.keys() & tied]
+        spared = compat.may_be_missing(self.skeleton)
+        return sorted(name for name in absent if not any(re.search(pattern, name) for pattern in spared))
 
     @property
     def misshapen(self) -> list[str]:
@@ -92,22 +85,20 @@ class Parameters:
 
     def missing_parts(self, name: str) -> list[str]:
         """Of a parameter that is joined from several stored tensors, such as experts, those that are not there."""
-        skeleton = copy.copy(self.skeleton)
-        skeleton._weight_conversions = self.transforms
         found = self.unjoined.get(name) or (self.origins(name) if name in self.tensors else [])
         with suppress(Exception):  # not every rule can be undone
-            parts = rules.revert_weight_conversion(skeleton, {name: torch.empty(self.expected[name], device="meta")})
+            parts = compat.as_stored(self.skeleton, self.transforms, {name: _blank(self.expected[name])})
             if parts.keys() & found:
                 return [part for part in parts if part not in found]
         return []
 
     def _sort_out(self, transforms: list[Any]) -> list[Recipe]:
-        renamings = [one for one in transforms if isinstance(one, rules.WeightRenaming)]
-        converters = [one for one in transforms if isinstance(one, rules.WeightConverter)]
+        renamings = [rule for rule in transforms if isinstance(rule, compat.Renaming)]
+        converters = [rule for rule in transforms if isinstance(rule, compat.Converter)]
         by_pattern = {pattern: converter for converter in converters for pattern in converter.source_patterns}
         prefix, recipes = self.skeleton.base_model_prefix, dict[str, Recipe]()
-        for name in sorted(self.stored.tensors, key=rules.dot_natural_key):
-            target, pattern = rules.rename_source_key(name, renamings, converters, prefix, self.expected)
+        for name in sorted(self.stored.tensors, key=compat.natural_order):
+            target, pattern = compat.rename(name, renamings, converters, prefix, self.expected)
             if target not in self.expected and name in self.expected:
                 target, pattern = name, None
             if target not in self.expected:
@@ -124,15 +115,45 @@ class Parameters:
             described = {recipe.target: next(iter(parts.values()))}
         else:
             try:
-                made = self._make(recipe, lambda name: torch.empty(parts[name].shape, device="meta"))
+                made = self._make(recipe, lambda name: _blank(parts[name].shape))
             except Exception:
                 self.unjoined[recipe.target] = list(parts)
                 return
             values = sum(tensor.numel() for tensor in made.values()) or 1
-            described = {name: _joined(list(parts.values()), one, one.numel() / values) for name, one in made.items()}
+            formats = "+".join(sorted({part.format for part in parts.values()}))
+            size = sum(part.size for part in parts.values())
+            described = {
+                name: Stored(shape, formats, round(size * math.prod(shape) / values), self._grid(recipe, name, shape))
+                for name, shape in ((name, tuple(tensor.shape)) for name, tensor in made.items())
+            }
         for name, stored in described.items():
             if name in self.expected:
                 self.tensors[name], self._recipes[name] = stored, recipe
+
+    def _grid(self, recipe: Recipe, name: str, shape: tuple[int, ...]) -> Grid | None:
+        """One that holds for all the parts. Where the rule breaks up their tiles, the whole matrix is one."""
+        parts = [self.stored.tensors[part] for part in recipe.patterns]
+        if not (grids := [part.grid for part in parts if part.grid]):
+            return None
+        rows, columns = (math.lcm(*sides) for sides in zip(*(grid.tile for grid in grids), strict=True))
+        if any(part.shape[-2] % rows for part in parts) or self._placed_rows(recipe, name, shape) is None:
+            rows, columns = shape[-2:]
+        bound, floor = max(grid.bound for grid in grids), max(grid.floor for grid in grids)
+        widest = max(grids, key=lambda grid: (grid.compensated, grid.bound))
+        return replace(widest, tile=(rows, columns), bound=bound, floor=floor)
+
+    def _placed_rows(self, recipe: Recipe, name: str, shape: tuple[int, ...]) -> Tensor | None:
+        """For each row of a parameter, its stored row * parts + its part. None unless the rule moves whole rows."""
+        places = {part: place for place, part in enumerate(recipe.patterns)}
+
+        def numbered_rows(part: str) -> Tensor:
+            rows = self.stored.tensors[part].shape[:-1]
+            return (torch.arange(math.prod(rows)) * len(places) + places[part]).view(*rows, 1)
+
+        with suppress(RuntimeError):
+            if (placed := self._make(recipe, numbered_rows)[name]).shape == (*shape[:-1], 1):
+                return placed
+        return None
 
     def _make(self, recipe: Recipe, read: Callable[[str], Tensor]) -> dict[str, Tensor]:
         if recipe.converter is None:
@@ -141,10 +162,8 @@ class Parameters:
         for name, pattern in recipe.patterns.items():
             converter.add_tensor(recipe.target, name, pattern, read(name))
         made = converter.convert(recipe.target, model=self.skeleton, config=self.skeleton.config)
-        return {name: one[0] if isinstance(one, list) else one for name, one in made.items()}
+        return {name: value[0] if isinstance(value, list) else value for name, value in made.items()}
 
 
-def _joined(parts: list[Stored], made: Tensor, share: float) -> Stored:
-    formats = "+".join(sorted({part.format for part in parts}))
-    bits = min((part.bits for part in parts if part.bits is not None), default=None)
-    return Stored(tuple(made.shape), formats, round(share * sum(part.size for part in parts)), bits)
+def _blank(shape: tuple[int, ...]) -> Tensor:
+    return torch.empty(shape, device="meta")

@@ -1,25 +1,26 @@
-"""Which reader a source's files need."""
+"""Every format that is read. A new one is a folder beside this file, and an entry here."""
 
 from innerproduct.base.errors import UserError
-from innerproduct.formats.gguf.reader import GgufWeights
-from innerproduct.formats.lora.reader import AdapterWeights
-from innerproduct.formats.packed.header import check_not_packed, check_packing
-from innerproduct.formats.packed.reader import PackedWeights
+from innerproduct.formats.awq.header import Awq
+from innerproduct.formats.bitsandbytes.header import BitsAndBytes
+from innerproduct.formats.compressed_tensors.header import CompressedTensors
+from innerproduct.formats.container import Checkpoint, Container
+from innerproduct.formats.fp8.header import Fp8
+from innerproduct.formats.gguf.header import Gguf
+from innerproduct.formats.gptq.header import Gptq
+from innerproduct.formats.lora.header import Lora
+from innerproduct.formats.mlx.header import Mlx
+from innerproduct.formats.mxfp4.header import Mxfp4
 from innerproduct.formats.protocol import Weights
-from innerproduct.formats.safetensors.reader import PlainWeights
-from innerproduct.formats.wrappers import unwrapped
-from innerproduct.sources.source import Source
+from innerproduct.formats.safetensors.header import Safetensors
+
+# These are ways to quantise the tensors of a transformers checkpoint.
+TRANSFORMERS = Safetensors((Awq, BitsAndBytes, CompressedTensors, Fp8, Gptq, Mlx, Mxfp4))
+# These are kinds of file. Of a folder that holds several kinds, the first is read.
+CONTAINERS: tuple[Container, ...] = (TRANSFORMERS, Lora(), Gguf())
 
 
-def open_weights(source: Source) -> Weights:
-    if source.fault:
-        raise UserError(source.fault)
-    if source.base:
-        return AdapterWeights(open_weights(source.base), source)
-    if source.gguf:
-        return GgufWeights(source.paths)
-    stored = unwrapped(PlainWeights(source.paths))
-    if check_packing(source.settings):
-        return PackedWeights(stored, source)
-    check_not_packed(stored.tensors)
-    return stored
+def open_weights(checkpoint: Checkpoint) -> Weights:
+    if checkpoint.fault:
+        raise UserError(checkpoint.fault)
+    return checkpoint.format.open(checkpoint)

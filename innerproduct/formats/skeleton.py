@@ -2,53 +2,46 @@
 
 import copy
 import json
-import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-# Kernels from the Hub would be code that the config never allowed, and the tracer could not see into them.
-os.environ.setdefault("USE_HUB_KERNELS", "0")
-
-import transformers
-from transformers.dynamic_module_utils import get_class_from_dynamic_module
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, describe, suggest
-from innerproduct.formats.packed.header import without_packing
-from innerproduct.sources.model_config import own_classes
-from innerproduct.sources.source import Source
+from innerproduct.formats.container import Checkpoint
+from innerproduct.formats.own_code import code_revision, own_classes
+from innerproduct.formats.quant_method import without_quantisation
+from innerproduct.formats.transformers_compat import CAUSAL_CLASSES, class_from_own_code, transformers
 
 
-def read_config(source: Source) -> Any:
+def read_config(checkpoint: Checkpoint) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    if source.fault and not source.settings:
-        raise UserError(source.fault)
-    kind, classes = source.settings["model_type"], own_classes(source)
+    if checkpoint.fault and not checkpoint.settings:
+        raise UserError(checkpoint.fault)
+    kind, classes = checkpoint.settings["model_type"], own_classes(checkpoint)
     own_code = "AutoModelForCausalLM" in classes
-    if kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not (own_code and source.trust_remote_code):
+    if kind not in CAUSAL_CLASSES and not (own_code and checkpoint.trust_remote_code):
         if own_code:
             raise UserError("it needs its own Python code. Read that code, then set `trust_remote_code: true` for it.")
         if kind in transformers.CONFIG_MAPPING:
             raise UserError(f"its model_type {kind!r} is not a causal language model. Name a next-token model.")
         raise UserError(
             f"its model_type {kind!r} is unknown to transformers {transformers.__version__}. "
-            f"{suggest(kind, MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)} For a new family, upgrade transformers."
+            f"{suggest(kind, CAUSAL_CLASSES)} For a new family, upgrade transformers."
         )
-    folder = str(Path(source.config_file).parent) if source.config_file else source.folder
+    folder = str(Path(checkpoint.config_file).parent) if checkpoint.config_file else checkpoint.folder
     try:
         reader = transformers.AutoConfig
-        if source.trust_remote_code and (own_class := classes.get("AutoConfig")):
-            reader = get_class_from_dynamic_module(own_class, folder, **code_revision(source, "AutoConfig"))
+        if checkpoint.trust_remote_code and (own_class := classes.get("AutoConfig")):
+            reader = class_from_own_code(own_class, folder, **code_revision(checkpoint, "AutoConfig"))
         # Through a file, since transformers mends some settings only as it reads one.
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "config.json").write_text(json.dumps(without_packing(source.settings)))
+            Path(scratch, "config.json").write_text(json.dumps(without_quantisation(checkpoint.settings)))
             config = reader.from_pretrained(scratch, trust_remote_code=False)
     except Exception as error:
         raise UserError(f"its config.json is not valid ({describe(error)}). Mend the file.") from None
@@ -58,18 +51,14 @@ def read_config(source: Source) -> Any:
     return config
 
 
-def code_revision(source: Source, auto_class: str) -> dict[str, Any]:
-    """A class from another repo is taken from that repo's locked commit."""
-    commit = source.code_commits.get(own_classes(source).get(auto_class, "").partition("--")[0])
-    return {"code_revision": commit} if commit else {}
+def code_options(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {"trust_remote_code": checkpoint.trust_remote_code, **code_revision(checkpoint, "AutoModelForCausalLM")}
 
 
-def code_options(source: Source) -> dict[str, Any]:
-    return {"trust_remote_code": source.trust_remote_code, **code_revision(source, "AutoModelForCausalLM")}
-
-
-def skeleton_of(source: Source, config: Any = None) -> Any:
-    return build_skeleton(config or read_config(source), ("eager",), dtype=torch.float32, **code_options(source))
+def skeleton_of(checkpoint: Checkpoint, config: Any = None) -> Any:
+    return build_skeleton(
+        config or read_config(checkpoint), ("eager",), dtype=torch.float32, **code_options(checkpoint)
+    )
 
 
 def build_skeleton(config: Any, experts: tuple[str, ...], **options: Any) -> Any:
@@ -81,6 +70,27 @@ def build_skeleton(config: Any, experts: tuple[str, ...], **options: Any) -> Any
         raise
     except Exception as error:
         raise UserError(f"transformers cannot build its config.json ({describe(error)}). Mend the file.") from None
+
+
+def layer_named(skeleton: Any, name: str) -> Any:
+    """None where there is none of that name, with or without the model's prefix."""
+    for module in (skeleton, skeleton.base_model):
+        with suppress(AttributeError):
+            return module.get_submodule(name)
+    return None
+
+
+def is_in_out(skeleton: Any, name: str) -> bool:
+    """Whether the layer holds its matrix [in, out], as GPT-2's do."""
+    return isinstance(layer_named(skeleton, name), transformers.Conv1D)
+
+
+def tied_names(skeleton: Any) -> dict[str, list[str]]:
+    """For each parameter's name, all the names of that parameter, in the module's order."""
+    names: dict[int, list[str]] = {}
+    for name, parameter in skeleton.named_parameters(remove_duplicate=False):
+        names.setdefault(id(parameter), []).append(name)
+    return {name: tied for tied in names.values() for name in tied}
 
 
 def _build(config: Any, experts: tuple[str, ...], options: dict[str, Any]) -> Any:

@@ -49,27 +49,24 @@ class Summary:
 
 
 def summarise(weights: Weights) -> Summary:
-    if adapter := holder_of("updated", weights):
+    if adapter := weights.adapter:
         base = summarise(adapter.base)
         size = sum(stored.size for stored in adapter.own.tensors.values())
         return Summary(f"{base.format} + {'DoRA' if adapter.dora else 'LoRA'}", base.shares, base.adapter_size + size)
     by_format = defaultdict[str, list[Stored]](list)
     for stored in weights.tensors.values():
         by_format[stored.format].append(stored)
-    shares = [
-        Share(name, len(some), sum(math.prod(one.shape) for one in some), sum(one.size for one in some), some[0].bits)
-        for name, some in by_format.items()
-    ]
+    shares = []
+    for name, tensors in by_format.items():
+        values, size = sum(math.prod(stored.shape) for stored in tensors), sum(stored.size for stored in tensors)
+        shares.append(Share(name, len(tensors), values, size, tensors[0].bits))
     shares.sort(key=lambda share: (-share.values, share.format))
     # A small model's plain table can outnumber its quantised matrices.
     named = [share.format for share in shares if share.bits is not None]
-    if named and (file := holder_of("file_type", weights)) and file.file_type:
-        named = [file.file_type]
+    if named and weights.recipe:
+        named = [weights.recipe]
     return Summary(" and ".join(named or [share.format for share in shares[:1]]), shares)
 
 
 def holder_of(attribute: str, weights: Any) -> Any:
-    """The reader that has it. One that wraps another keeps it as `stored`."""
-    while weights is not None and not hasattr(weights, attribute):
-        weights = getattr(weights, "stored", None)
-    return weights
+    return getattr(weights, "adapter", None)

@@ -1,17 +1,16 @@
 """Build transformers' own module round a checkpoint's tensors, none of which is read yet."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import modeling_utils
 
 from innerproduct.base.errors import UserError, describe, listing
 from innerproduct.base.hashes import Stamp, check_unchanged
 from innerproduct.formats.parameter_names import Parameters
+from innerproduct.formats.transformers_compat import remember_rules, without_conversion
 from innerproduct.probe.lazy_tensor import Cell, LazyTensor
 
 FLOATS = ("float32", "bfloat16", "float16", "float64")
@@ -47,7 +46,7 @@ def build(weights: Parameters, dtype: str, device: str, stamps: Mapping[str, Sta
     state: dict[str, Slice | None] = {name: Slice(weights, name, place, stamps) for name in weights.tensors}
     state |= {name: None for name in weights.unused.values() if name not in state}
     try:
-        with _converted_already():
+        with without_conversion():
             module, report = type(skeleton).from_pretrained(
                 None,
                 config=skeleton.config,
@@ -61,10 +60,10 @@ def build(weights: Parameters, dtype: str, device: str, stamps: Mapping[str, Sta
         raise
     except Exception as error:
         raise UserError(f"its weights do not load ({describe(error)}). Check that the checkpoint is whole.") from None
-    module._weight_conversions = weights.transforms  # which save_pretrained undoes
+    remember_rules(module, weights.transforms)
     module.name_or_path = module.config.name_or_path = skeleton.config.name_or_path
     for part in module.modules():
-        part._buffers |= {name: one.to(device) for name, one in part._buffers.items() if one is not None}
+        part._buffers |= {name: buffer.to(device) for name, buffer in part._buffers.items() if buffer is not None}
     return module, report
 
 
@@ -73,7 +72,7 @@ def choose_dtype(wanted: str, config: Any, weights: Parameters) -> str:
         return wanted
     formats = [str(config.dtype).removeprefix("torch."), *(stored.format for stored in weights.tensors.values())]
     quantised = any(stored.bits for stored in weights.tensors.values())
-    return next((one for one in formats[: 1 if quantised else None] if one in FLOATS), "float32")
+    return next((name for name in formats[: 1 if quantised else None] if name in FLOATS), "float32")
 
 
 def check_whole(weights: Parameters, also_missing: list[str]) -> None:
@@ -100,14 +99,3 @@ def check_whole(weights: Parameters, also_missing: list[str]) -> None:
     ]
     if wrong:
         raise UserError(f"its tensors do not fit its config.json: {listing(wrong, 3)}. Mend the one or the other.")
-
-
-@contextmanager
-def _converted_already() -> Iterator[None]:
-    """A rule that keeps a tensor's name would be applied a second time. transformers has no setting."""
-    rules = modeling_utils.get_model_conversion_mapping
-    modeling_utils.get_model_conversion_mapping = lambda *_, **__: []
-    try:
-        yield
-    finally:
-        modeling_utils.get_model_conversion_mapping = rules

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 
 from innerproduct.base.errors import UserError, describe
-from innerproduct.formats.gguf import tokenizer as gguf
+from innerproduct.formats.own_code import code_revision
 from innerproduct.formats.parameter_names import Parameters
 from innerproduct.formats.protocol import Weights
 from innerproduct.formats.registry import open_weights
-from innerproduct.formats.skeleton import code_revision, read_config, skeleton_of, transformers
+from innerproduct.formats.skeleton import read_config, skeleton_of
+from innerproduct.formats.transformers_compat import transformers
 from innerproduct.probe.lazy_module import build, check_whole, choose_dtype
 from innerproduct.probe.model import Model
 from innerproduct.probe.offload import fill, give_back_memory
@@ -70,10 +71,10 @@ def load(
 
 
 def load_tokenizer(source: Source) -> Any:
-    if source.fault and source.gguf:
-        raise UserError(source.fault)
-    if source.gguf:
-        return gguf.load_tokenizer(source.paths)
+    if source.format.self_contained:
+        if source.fault:
+            raise UserError(source.fault)
+        return source.format.tokenizer(source)
     if source.base and not source.tokenizer_folder:
         return load_tokenizer(source.base)
     options = {"trust_remote_code": source.trust_remote_code, **code_revision(source, "AutoTokenizer")}
@@ -88,7 +89,7 @@ def _read_generation_config(module: Any, source: Source) -> None:
     """Only a reader's own calls to `generate` use it."""
     if source.base:
         _read_generation_config(module, source.base)
-    if not source.gguf:
+    if not source.format.self_contained:
         with suppress(OSError, ValueError, TypeError):
             module.generation_config = transformers.GenerationConfig.from_pretrained(source.folder)
 

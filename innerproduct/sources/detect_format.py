@@ -1,4 +1,4 @@
-"""What a shelf holds: a whole checkpoint, a GGUF model or an adapter. Only small files are downloaded here."""
+"""Make a source of the checkpoint that a folder or commit holds. Only small files are downloaded here."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,24 +8,25 @@ from typing import Any
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.hashes import Stamp, stamp
 from innerproduct.config.entries import Entry
-from innerproduct.formats.gguf.description import describe
-from innerproduct.formats.gguf.parts import parts_of
-from innerproduct.formats.lora import header as adapter
-from innerproduct.formats.packed.header import check_packing, packing_notes
-from innerproduct.formats.safetensors import header as headers
-from innerproduct.sources import checkpoint, fit, model_config
-from innerproduct.sources.checkpoint import CONFIG
-from innerproduct.sources.repo_files import RepoFiles
+from innerproduct.formats.container import CONFIG, BaseName, Settings
+from innerproduct.formats.registry import CONTAINERS
+from innerproduct.sources import fit, model_config, side_files
+from innerproduct.sources.choose import NO_CONFIG, choose, not_read
+from innerproduct.sources.repo_files import RepoFiles, local_files
 from innerproduct.sources.source import MEASURED, SHAPES_ONLY, Source
-from innerproduct.sources.unfetchable import PartMissing
-
-NO_CONFIG = f"it has no {CONFIG}, so it is not a transformers model. Check its name, or save that file there."
 
 
 def blank_source(entry: Entry, status: str) -> Source:
-    revision = entry.revision if entry.repo or entry.series else None
-    about = {"repo": entry.repo, "revision": revision, "series": entry.series, "subfolder": entry.subfolder}
-    return Source(entry.name, status, entry.dtype, entry.trust_remote_code, **about)  # type: ignore[arg-type]
+    return Source(
+        entry.name,
+        status,
+        entry.dtype,
+        trust_remote_code=entry.trust_remote_code,
+        repo=entry.repo,
+        revision=entry.revision if entry.repo or entry.series else None,
+        series=entry.series,
+        subfolder=entry.subfolder,
+    )
 
 
 def shapes_only(entry: Entry, config_file: Path) -> Source:
@@ -34,117 +35,97 @@ def shapes_only(entry: Entry, config_file: Path) -> Source:
     return _with_settings(replace(blank_source(entry, SHAPES_ONLY), config_file=str(config_file.absolute())), settings)
 
 
+def other_weights(source: Source) -> list[Source]:
+    """Each other checkpoint in a folder of which the user named no file, since another program may prefer it.
+
+    One that cannot be read has a `fault`.
+    """
+    if source.repo or source.file_named or source.base or not source.not_read:
+        return []
+    files, others = local_files(Path(source.folder)), []
+    for container in (container for container in CONTAINERS if not container.is_adapter):
+        for names in (names for names in container.checkpoints(files.names, files.get) if names != source.files):
+            other = replace(source, format=container, files=names, not_read=[], passed_over=[], notes=[], fault=None)
+            other = replace(other, config_file="", tokenizer_folder="") if container.self_contained else other
+            try:
+                others.append(_described(other))
+            except UserError as error:
+                others.append(replace(other, fault=str(error)))
+    return others
+
+
 class Examiner:
     """`source` grows as it goes, so that a checkpoint which proves damaged is still described as far as it can be."""
 
-    def __init__(self, entry: Entry, shelf: RepoFiles, find_base: Callable[[dict[str, Any]], Source]) -> None:
-        self.entry, self.shelf, self.find_base = entry, shelf, find_base
-        self.source = replace(blank_source(entry, MEASURED), folder=str(shelf.folder))
+    def __init__(self, entry: Entry, files: RepoFiles, find_base: Callable[[BaseName], Source]) -> None:
+        self.entry, self.files, self.find_base = entry, files, find_base
+        self.source = blank_source(entry, MEASURED)
         self.small: dict[str, Path] = {}  # the files that were read besides the weights
         self.chat: dict[str, Path] = {}
         self.looked_into: dict[str, Stamp] = {}  # each file as it was before settings were taken from it
 
     def examine(self) -> None:
-        entry, names = self.entry, self.shelf.names
-        whole = bool(checkpoint.weight_entries(names)) or (CONFIG in names and not entry.weights)
-        if entry.base and (entry.file or adapter.CONFIG not in names):
-            raise UserError(f"it has a `base`, but no {adapter.CONFIG}, so it is not an adapter. Remove `base`.")
-        if entry.file:
-            self._gguf()
-        elif adapter.CONFIG in names and (entry.base or not whole):
-            self._adapter()
-        elif whole:
-            self._whole()
-        elif checkpoint.gguf_models(names):
-            self._gguf()
-        elif entry.weights or any(name.endswith(f"/{CONFIG}") for name in names):
-            raise checkpoint.no_weights(names)
-        else:
-            raise UserError(NO_CONFIG)
+        entry, files = self.entry, self.files
+        container, name = choose(entry, files)
+        if base_name := container.base_name(self._get):
+            self._stand_on(self.find_base(base_name))
+        elif not container.self_contained:
+            if CONFIG not in files.names:
+                raise UserError(NO_CONFIG)
+            self.source = shapes_only(entry, self._get(CONFIG))
+            if not entry.weights:
+                for code in side_files.code_files(files.names) if entry.trust_remote_code else []:
+                    self._get(code)
+                return
+        self._set(status=MEASURED, format=container, folder=str(files.folder), file_named=bool(entry.file))
+        if not container.self_contained:
+            self._side_files()
+        self._weights(container.files(name, files.names, files.get))
         if not entry.weights and not self.source.to_download:
-            self._set(status=SHAPES_ONLY, folder="", files=[], notes=[], gguf=False)
+            self._set(status=SHAPES_ONLY, folder="", files=[], notes=[], not_read=[])
 
-    def _whole(self) -> None:
-        entry, shelf = self.entry, self.shelf
-        if CONFIG not in shelf.names:
-            raise UserError(NO_CONFIG)
-        outline = shapes_only(entry, self._get(shelf, CONFIG))
-        self.source = replace(outline, status=MEASURED, folder=str(shelf.folder))
-        if not entry.weights:
-            for name in checkpoint.code_files(shelf.names) if entry.trust_remote_code else []:
-                self._get(shelf, name)
-            return
-        settings = self.source.settings
-        check_packing(settings)
-        self._note(*packing_notes(settings))
-        if adapter.CONFIG in shelf.names:
-            self._note("An adapter lies beside the whole model, and was not merged into it. For that, give a `base`.")
-        self._side_files(None)
-        self._weights(checkpoint.weight_files(checkpoint.weight_entries(shelf.names)[0], shelf.names, shelf.get))
-        if not entry.repo and (others := checkpoint.passed_over(shelf.names, self.source.files, shelf.get)):
-            also = listing([files[0] for files in others])
-            self._set(passed_over=others)
-            self._note(f"The weights were read from {listing(self.source.files, 1)}, and not from {also} beside it.")
-        paths = [shelf.folder / name for name in self.source.files]
-        values = shelf.values if self.source.to_download else sum(headers.count_values(one, settings) for one in paths)
-        self._set(loaded_bytes=fit.loaded_bytes(values, entry.dtype, settings))
-
-    def _gguf(self) -> None:
-        name = checkpoint.choose_gguf(self.shelf.names, self.entry.file)
-        if self.entry.repo and not name.lower().endswith(".gguf"):
-            raise UserError(f"its `file` is {name!r}, but only a GGUF model is one file. Remove `file`.")
-        self._set(gguf=True)
-        try:
-            self._weights(parts_of(name, self.shelf.names))
-        except UserError as error:
-            raise PartMissing(str(error), [f"a part of {name}"]) from None
-        if not self.source.to_download:
-            described = describe([self.shelf.folder / part for part in self.source.files])
-            model_config.check_settings(name, described.settings)
-            self.source = _with_settings(self.source, described.settings)
-            self._set(loaded_bytes=fit.loaded_bytes(described.values, self.entry.dtype, described.settings))
-            self._note(*described.notes)
-
-    def _adapter(self) -> None:
-        shelf = self.shelf
-        self._get(shelf, adapter.CONFIG)
-        config = adapter.read_adapter(shelf.folder)
-        if not (file := next((name for name in adapter.FILES if name in shelf.names), None)):
-            raise UserError(f"it holds {adapter.CONFIG}, but none of {', '.join(adapter.FILES)}. Copy that as well.")
-        base = self.find_base(config)
+    def _stand_on(self, base: Source) -> None:
         self.source = _with_settings(self.source, base.settings)
         self._set(base=base, config_file=base.config_file, loaded_bytes=base.loaded_bytes)
         self._set(trust_remote_code=base.trust_remote_code, code_commits=base.code_commits)
-        self._note("It is a LoRA adapter, merged into its base.", *(f"Its base: {note}" for note in base.notes))
-        self._side_files(base)
-        self._weights([file])
-        if base.settings and not self.source.to_download:
-            headers.count_values(shelf.folder / file, {})
-            settings, notes = adapter.adapted(shelf.folder / file, base.settings)
-            self.source = _with_settings(self.source, settings)
-            self._note(*notes)
+        self._note(*(f"Its base: {note}" for note in base.notes))
 
-    def _side_files(self, base: Source | None) -> None:
+    def _side_files(self) -> None:
         """Training often saves the tokenizer once, above its checkpoints."""
-        shelf, code = self.shelf, self.source.trust_remote_code
-        holders = [one for one in (shelf, shelf.above) if checkpoint.has_tokenizer(one.names)]
-        holder, start = (shelf, "") if not holders or holders[0] is shelf else (holders[0], "../")
-        if holders or base is None:
-            checkpoint.check_tokenizer(holder.names)
+        own, code = self.files, self.source.trust_remote_code
+        holders = [folder for folder in (own, own.above) if side_files.has_tokenizer(folder.names)]
+        holder, start = (own, "") if not holders or holders[0] is own else (holders[0], "../")
+        if holders or self.source.base is None:
+            side_files.check_tokenizer(holder.names)
             self._set(tokenizer_folder=str(holder.folder))
-        if holder is not shelf:
+        if holder is not own:
             self._note("It has no tokenizer of its own, so the one in the folder above it is used.")
-        for one, prefix in {"": (shelf, ""), start: (holder, start)}.values():
-            self.small |= {prefix + name: one.get(name) for name in checkpoint.tokenizer_files(one.names, code)}
-            self.chat |= {prefix + name: one.get(name) for name in checkpoint.chat_files(one.names)}
+        for prefix, folder in {"": own, start: holder}.items():
+            self.small |= {prefix + name: folder.get(name) for name in side_files.tokenizer_files(folder.names, code)}
+            self.chat |= {prefix + name: folder.get(name) for name in side_files.chat_files(folder.names)}
 
-    def _weights(self, files: list[str]) -> None:
-        lacking = self.shelf.lacking(files)
-        self._set(files=files, to_download=[self.shelf.from_root(name) for name in lacking])
+    def _weights(self, names: list[str]) -> None:
+        files, lacking = self.files, self.files.lacking(names)
+        self._set(files=names, to_download=[*map(files.from_root, lacking)], not_read=not_read(files.names, names))
         self.looked_into |= {str(path): stamp(path) for path in self.source.paths if not lacking}
+        if not (lacking and self.source.format.self_contained):
+            self.source = _described(self.source, files.values)
+        if not self.source.base and any(kind.is_adapter and kind.find(files.names) for kind in CONTAINERS):
+            self._note("An adapter lies beside the whole model, and was not merged into it. For that, give a `base`.")
+        if not (self.entry.repo or self.entry.file or self.source.base):
+            self._name_the_others()
 
-    def _get(self, shelf: RepoFiles, name: str) -> Path:
-        self.small[name] = path = shelf.get(name)
+    def _name_the_others(self) -> None:
+        files, source = self.files, self.source
+        found = {kind: kind.checkpoints(files.names, files.get) for kind in CONTAINERS if not kind.is_adapter}
+        self._set(passed_over=[names for names in found[source.format] if names != source.files])
+        if others := [names[0] for sets in found.values() for names in sets if names != source.files]:
+            self._note(
+                f"The weights were read from {listing(source.files, 1)}, and not from {listing(others)} beside it."
+            )
+
+    def _get(self, name: str) -> Path:
+        self.small[name] = path = self.files.get(name)
         self.looked_into[str(path)] = stamp(path)
         return path
 
@@ -155,5 +136,18 @@ class Examiner:
         self.source = replace(self.source, **changes)
 
 
-def _with_settings(source: Source, settings: dict[str, Any]) -> Source:
+def _described(source: Source, listed_values: int = 0) -> Source:
+    """With what its format finds in its files. Until they are downloaded, the Hub's count of weights serves."""
+    found = source.format.describe(source)
+    if source.format.self_contained:
+        model_config.check_settings(source.files[0], found.settings)
+    source = replace(_with_settings(source, found.settings), notes=[*found.notes, *source.notes])
+    if source.base:
+        return replace(source, runtime=source.base.runtime)
+    loaded_bytes = fit.loaded_bytes(found.values or listed_values, source.dtype, found.settings)
+    notes = [*source.notes, *filter(None, [found.runtime.caveat])]
+    return replace(source, runtime=found.runtime, loaded_bytes=loaded_bytes, notes=notes)
+
+
+def _with_settings(source: Source, settings: Settings) -> Source:
     return replace(source, settings=settings, architecture=model_config.architecture_digest(settings))

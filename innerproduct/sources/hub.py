@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from huggingface_hub import HfApi, constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.file_download import repo_folder_name
-from huggingface_hub.utils import httpx, parse_ratelimit_headers
+from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status, httpx, parse_ratelimit_headers
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.terminal import say
@@ -44,16 +44,30 @@ def list_files(repo: str, revision: str) -> Listing:
     return Listing(commit, str(snapshot_folder(repo, commit)), [file.rfilename for file in info.siblings or []], values)
 
 
+def cache_folder(repo: str) -> Path:
+    return Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model")).absolute()
+
+
 def snapshot_folder(repo: str, commit: str) -> Path:
-    return Path(
-        constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"), "snapshots", commit
-    ).absolute()
+    return cache_folder(repo) / "snapshots" / commit
 
 
-def check_access(repo: str, commit: str, name: str) -> None:
-    """A download retries for minutes; this fails at once. A mirror may take a while to find a large file."""
+def check_access(repo: str, commit: str, name: str) -> int | None:
+    """The file's size. A download retries for minutes; this fails at once. A mirror can be slow on a large file."""
     seconds = min(constants.HF_HUB_ETAG_TIMEOUT, 120)
-    _ask(repo, commit, lambda: get_hf_file_metadata(hf_hub_url(repo, name, revision=commit), timeout=seconds))
+    address = hf_hub_url(repo, name, revision=commit)
+    return _ask(repo, commit, lambda: get_hf_file_metadata(address, timeout=seconds)).size
+
+
+def read_start(repo: str, commit: str, name: str, size: int) -> bytes:
+    def request() -> bytes:
+        url, headers = hf_hub_url(repo, name, revision=commit), build_hf_headers() | {"Range": f"bytes=0-{size - 1}"}
+        seconds = constants.HF_HUB_DOWNLOAD_TIMEOUT
+        with get_session().stream("GET", url, headers=headers, timeout=seconds, follow_redirects=True) as response:
+            hf_raise_for_status(response)
+            return next(response.iter_bytes(size), b"")  # a mirror may send the whole file all the same
+
+    return _ask(repo, commit, request)
 
 
 def download(repo: str, commit: str, name: str) -> None:
@@ -110,7 +124,9 @@ def _explain(error: BaseException, repo: str, revision: str) -> UserError:
     if status == 429:
         return HubDown(f"the Hub's rate limit was reached (HTTP 429) at {repo}. Wait a few minutes, or log in.")
     if status is not None:
-        return Unfetchable(f"the Hub failed with HTTP {status} for {repo}. Try again later.")
+        return (HubDown if status >= 500 else Unfetchable)(
+            f"the Hub failed with HTTP {status} for {repo}. Try again later."
+        )
     if isinstance(error, errors.OfflineModeIsEnabled):
         return HubDown("it is not downloaded yet, and HF_HUB_OFFLINE is set. Unset that variable.")
     if isinstance(error, httpx.TimeoutException):

@@ -13,7 +13,7 @@ from innerproduct.sources.source import Source
 
 def identify_folder(found: Examiner, hashes: Hashes | None) -> Source:
     """Without `hashes`, a file's stamp stands for its content."""
-    source, folder = found.source, found.shelf.folder
+    source, folder = found.source, found.files.folder
     weights = {name: folder / name for name in source.files}
     others = found.chat | {name: folder / name for files in source.passed_over for name in files}
     weight_hashes = _hash(weights, hashes)
@@ -24,19 +24,20 @@ def identify_folder(found: Examiner, hashes: Hashes | None) -> Source:
         source,
         identity=digest(main, further) if further else main,
         former_identity=main,
+        not_read_stamps={} if source.file_named else {name: stamp(folder / name) for name in source.not_read},
         weight_hashes=weight_hashes if hashes else {},
         stamps=_stamps(weights | found.small | others, hashes) | (source.base.stamps if source.base else {}),
     )
 
 
 def identify_commit(found: Examiner, commit: str) -> Source:
-    source, shelf, further = found.source, found.shelf, _depends_on(found.source)
-    if source.gguf or shelf.under:
-        further["files"] = [shelf.under, source.files]
-    if not shelf.download:
+    source, files, further = found.source, found.files, _depends_on(found.source)
+    if source.file or files.under:
+        further["files"] = [files.under, source.files]
+    if not files.download:
         further["cached"] = sorted(found.small | found.chat)
     identity, stamps = digest(commit, further) if further else commit, source.base.stamps if source.base else {}
-    return replace(source, commit=commit, identity=identity, stamps=stamps, listed=bool(shelf.download))
+    return replace(source, commit=commit, identity=identity, stamps=stamps, listed=bool(files.download))
 
 
 def identify_code(source: Source, hashes: Hashes | None) -> Source:

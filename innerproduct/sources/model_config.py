@@ -8,10 +8,11 @@ from typing import Any
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, suggest
-from innerproduct.base.files import digest, read_memo
+from innerproduct.base.files import digest
 from innerproduct.base.paths import ARCHITECTURES
 from innerproduct.config.addresses import is_repo
-from innerproduct.sources.checkpoint import TOKENIZER_SETTINGS
+from innerproduct.formats.container import Settings
+from innerproduct.formats.own_code import own_classes
 from innerproduct.sources.source import Source
 
 COUNTS = [
@@ -34,7 +35,7 @@ def find_architecture(typed: str) -> Path:
     raise UserError(f"architecture {typed!r} is neither a file nor a shipped name. {suggest(typed, shipped)}")
 
 
-def read_model_config(path: Path) -> dict[str, Any]:
+def read_model_config(path: Path) -> Settings:
     try:
         if path.stat().st_size > limits.CONFIG_JSON_BYTES:
             raise UserError(f"{path} is larger than the limit of {limits.CONFIG_JSON_BYTES:,} bytes. Check the path.")
@@ -60,28 +61,17 @@ def check_settings(path: Path | str, settings: Any) -> None:
         raise UserError(f"{path} has no `model_type`, so it is not a transformers config.json. Check the path.")
 
 
-def architecture_digest(settings: dict[str, Any]) -> str:
+def architecture_digest(settings: Settings) -> str:
     return digest(settings)
 
 
-def check_causal(settings: dict[str, Any]) -> None:
+def check_causal(settings: Settings) -> None:
     classes = [str(name) for name in settings.get("architectures") or []]
     if classes and all(NOT_CAUSAL.search(name) for name in classes):
         raise UserError(
             f"config.json describes a {classes[0]}: an encoder or classifier, not a causal language model. "
             "Name a model that predicts the next token."
         )
-
-
-def own_classes(source: Source) -> dict[str, str]:
-    """For each of transformers' Auto classes that the model replaces: "file.Class", or "owner/repo--file.Class"."""
-    tokenizer = read_memo(Path(source.tokenizer_folder, TOKENIZER_SETTINGS)) if source.tokenizer_folder else {}
-    classes: dict[str, Any] = {}
-    for listed in (source.settings.get("auto_map"), tokenizer.get("auto_map")):
-        classes |= listed if isinstance(listed, dict) else {"AutoTokenizer": listed} if listed else {}
-    # A tokenizer has a slow and a fast class.
-    named = {key: next(filter(None, one[::-1]), "") if isinstance(one, list) else one for key, one in classes.items()}
-    return {key: str(named[key]) for key in ("AutoConfig", "AutoModelForCausalLM", "AutoTokenizer") if named.get(key)}
 
 
 def code_repos(source: Source) -> list[str]:

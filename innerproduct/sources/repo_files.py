@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from innerproduct.base.errors import UserError, suggest
-from innerproduct.sources.checkpoint import MARKS, TEMPLATES_FOLDER
+from innerproduct.formats.registry import CONTAINERS
+from innerproduct.sources.side_files import TEMPLATES_FOLDER
 from innerproduct.sources.unfetchable import Unfetchable
 
 
@@ -16,6 +17,7 @@ class RepoFiles:
     listed: list[str]  # from the root
     under: str = ""  # the subfolder in view
     download: Callable[[str], object] | None = None  # of a listed file, into the root
+    read_start: Callable[[str, int], bytes] | None = None  # so many bytes of a listed file, which is not kept
     values: int = 0  # about how many numbers its checkpoint holds, where the Hub says so
 
     @property
@@ -30,6 +32,11 @@ class RepoFiles:
     @property
     def above(self) -> "RepoFiles":
         return replace(self, under=self.under.rpartition("/")[0])
+
+    @property
+    def folders_with_models(self) -> list[str]:
+        inner = {name.rpartition("/")[0] for name in self.names if "/" in name and _is_a_model(name.rpartition("/")[2])}
+        return sorted(inner)
 
     def within(self, subfolder: str | None) -> "RepoFiles":
         inner = replace(self, under=subfolder or "")
@@ -51,13 +58,20 @@ class RepoFiles:
         return self.folder / name
 
 
-def local_shelf(root: Path, subfolder: str | None = None) -> RepoFiles:
+def _is_a_model(file: str) -> bool:
+    return any(container.find([file]) for container in CONTAINERS)
+
+
+def local_files(root: Path, subfolder: str | None = None) -> RepoFiles:
     """Not every file below the root, which may hold a data set: only those that could matter."""
     try:
         views = {root / above for above in PurePosixPath(subfolder or "", "*").parents}
         paths = [path for view in views if view.is_dir() for path in view.iterdir()]
         paths += [path for view in views for path in view.glob(f"{TEMPLATES_FOLDER}/*")]
-        paths += [path for mark in (*MARKS, "*.gguf") for path in root.glob(f"*/{mark}")]
+        if subfolder or not any(
+            _is_a_model(path.name) for path in paths
+        ):  # only to say which subfolders could be meant
+            paths += [path for path in root.glob("*/*") if _is_a_model(path.name)]
         listed = sorted({path.relative_to(root).as_posix() for path in paths if path.is_file()})
     except OSError as error:
         raise UserError(f"its folder cannot be read: {error.strerror}. Check its permissions.") from None

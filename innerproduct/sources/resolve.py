@@ -10,16 +10,19 @@ from typing import Any
 from innerproduct.base.errors import UserError
 from innerproduct.base.hashes import Hashes
 from innerproduct.config.entries import Entry, with_bases
-from innerproduct.sources import checkpoint, fit, model_config
+from innerproduct.formats.container import BaseName
+from innerproduct.formats.errors import Damaged
+from innerproduct.sources import fit, model_config, side_files
 from innerproduct.sources.bases import NAME_IT, own_base
+from innerproduct.sources.choose import with_tag_resolved
 from innerproduct.sources.detect_format import Examiner, blank_source, shapes_only
 from innerproduct.sources.fetch import fetch
 from innerproduct.sources.identity import identify_code, identify_commit, identify_folder
 from innerproduct.sources.lock import Lock
-from innerproduct.sources.repo_files import RepoFiles, local_shelf
+from innerproduct.sources.repo_files import RepoFiles, local_files
 from innerproduct.sources.snapshots import Snapshots, check_cached_tokenizer
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
-from innerproduct.sources.unfetchable import Damaged, Unfetchable
+from innerproduct.sources.unfetchable import Unfetchable
 
 BASES = 8  # adapters on adapters
 
@@ -89,21 +92,21 @@ class Resolver:
             if path.suffix.lower() == ".gguf":
                 raise Unfetchable(f"{named} names no file. Check its spelling.")
             raise Unfetchable(f"{named} is not a folder. Name the folder that holds config.json and the weights.")
-        shelf = local_shelf(path, entry.subfolder)
+        files = local_files(path, entry.subfolder)
         try:
-            return self._in_folder(self._examine(entry, shelf, depth))
+            return self._in_folder(self._examine(entry, files, depth))
         except UserError as error:
             if isinstance(error, Unfetchable) or depth:
                 raise
-            raise UserError(f"{error}\nThe checkpoint is in {shelf.folder}") from None
+            raise UserError(f"{error}\nThe checkpoint is in {files.folder}") from None
 
-    def _examine(self, entry: Entry, shelf: RepoFiles, depth: int) -> Examiner:
-        found = Examiner(entry, shelf, partial(self._base_of, entry, shelf, depth))
+    def _examine(self, entry: Entry, files: RepoFiles, depth: int) -> Examiner:
+        found = Examiner(entry, files, partial(self._base_of, entry, files, depth))
         try:
             found.examine()
         except Damaged as error:
             # In a cache, what is missing may only be waiting to be downloaded.
-            if depth or entry.name not in self._tolerated or (entry.repo and not shelf.download):
+            if depth or entry.name not in self._tolerated or (entry.repo and not files.download):
                 raise
             found.source = replace(found.source, fault=str(error), to_download=[])
         found.source = self._with_code(found.source)
@@ -122,21 +125,25 @@ class Resolver:
         return identify_folder(found, self._hashes)
 
     def _on_hub(self, entry: Entry, depth: int, commit: str, whole: RepoFiles) -> Source:
-        repo, shelf = entry.repo or "", whole.within(entry.subfolder)
-        found = self._examine(entry, shelf, depth)
+        entry = with_tag_resolved(entry, whole.listed)
+        repo, files = entry.repo or "", whole.within(entry.subfolder)
+        found = self._examine(entry, files, depth)
         source = found.source
-        if source.tokenizer_folder and not shelf.download:
-            check_cached_tokenizer(repo, commit, shelf if source.tokenizer_folder == source.folder else shelf.above)
+        if source.tokenizer_folder and not files.download:
+            check_cached_tokenizer(repo, commit, files if source.tokenizer_folder == source.folder else files.above)
         if source.to_download:
             self._snapshots.check_access(repo, commit, source.to_download)
+            if source.format.start_bytes and files.read_start and files.lacking(source.files[:1]):
+                start = files.read_start(files.from_root(source.files[0]), source.format.start_bytes)
+                source.format.check_start(source.files[0], start)
             self._check_memory(source)
             self._check_prompt(source)
         return identify_commit(found, commit)
 
-    def _base_of(self, entry: Entry, shelf: RepoFiles, depth: int, config: dict[str, Any]) -> Source:
+    def _base_of(self, entry: Entry, files: RepoFiles, depth: int, named: BaseName) -> Source:
         if depth >= BASES:
             raise UserError("its adapters name each other as their base.")
-        base = entry.base_entry or own_base(entry, shelf.folder, config)
+        base = entry.base_entry or own_base(entry, files.folder, named)
         trusted = base.trust_remote_code or entry.trust_remote_code
         base = replace(base, dtype=entry.dtype, weights=entry.weights, optional=entry.optional)
         try:
@@ -144,8 +151,8 @@ class Resolver:
         except UserError as error:
             if depth:
                 raise
-            named, mend = entry.base or base.repo, "" if entry.base else f" {NAME_IT}"
-            raise type(error)(f"its base{f' {named!r}' if named else ''} cannot be used: {error}{mend}") from None
+            name, mend = entry.base or base.repo, "" if entry.base else f" {NAME_IT}"
+            raise type(error)(f"its base{f' {name!r}' if name else ''} cannot be used: {error}{mend}") from None
 
     def _with_code(self, source: Source) -> Source:
         """Code from another repo is locked as weights are."""
@@ -169,13 +176,13 @@ class Resolver:
         fit.check_length("inputs.prompt", tokens, fit.context_length(source.settings))
 
 
-def _get_code(commit: str, shelf: RepoFiles) -> str:
-    if not [shelf.get(name) for name in checkpoint.code_files(shelf.names)]:
+def _get_code(commit: str, files: RepoFiles) -> str:
+    if not [files.get(name) for name in side_files.code_files(files.names)]:
         raise UserError("the repo that its auto_map names has no Python files. Check config.json.")
     return commit
 
 
 def _depends_on_download(source: Source) -> bool:
     """A GGUF file holds its own settings, and an adapter can change its base's."""
-    own = bool(source.to_download and (source.gguf or source.base))
+    own = bool(source.to_download and (source.format.self_contained or source.base))
     return own or bool(source.base and _depends_on_download(source.base))

@@ -1,4 +1,4 @@
-"""Commits of Hub repos as shelves, in the Hugging Face cache. One that was listed before needs no network."""
+"""Commits of Hub repos in the Hugging Face cache. One that was listed before needs no network."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,10 +10,13 @@ from huggingface_hub import constants
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import digest, files_under, read_memo, to_json, write
-from innerproduct.sources.checkpoint import TOKENIZER_SETTINGS, has_tokenizer
-from innerproduct.sources.lock import Lock
+from innerproduct.base.terminal import say
+from innerproduct.formats.errors import PartMissing
+from innerproduct.formats.own_code import TOKENIZER_SETTINGS
+from innerproduct.sources.lock import Lock, is_commit
 from innerproduct.sources.repo_files import RepoFiles
-from innerproduct.sources.unfetchable import HubDown, PartMissing, Unfetchable
+from innerproduct.sources.side_files import has_tokenizer
+from innerproduct.sources.unfetchable import HubDown, Unfetchable
 
 Found = TypeVar("Found")
 
@@ -25,18 +28,17 @@ class Snapshots:
 
     def use(self, repo: str, revision: str, look: Callable[[str, RepoFiles], Found]) -> Found:
         """`look` is given the locked commit and its files. A revision is locked only once it has proved usable."""
-        commit = self.lock.commit(repo, revision)
+        commit = self.lock.commit(repo, revision) or self._commit_now(repo, revision)
         try:
-            commit, shelf = self._listed(repo, commit or revision)
+            files = self._listed(repo, commit)
         except Unfetchable as unlisted:
-            if commit is None:
-                raise
             try:
-                return look(commit, _cached(repo, commit))
+                found = look(commit, _cached(repo, commit))
             except UserError as error:
                 missing = error.files if isinstance(error, PartMissing) else []
                 raise (_not_cached(missing, unlisted) if missing else unlisted) from None
-        found = look(commit, shelf)
+        else:
+            found = look(commit, files)
         self.lock.pin(repo, revision, commit)
         return found
 
@@ -47,15 +49,37 @@ class Snapshots:
         except HubDown as error:
             raise _not_cached(names, error) from None
 
-    def _listed(self, repo: str, revision: str) -> tuple[str, RepoFiles]:
+    def _commit_now(self, repo: str, revision: str) -> str:
+        """While the Hub is out of reach, a branch or tag stands for the commit that it was last seen at."""
+        try:
+            commit = self._list(repo, revision)["commit"]
+        except HubDown:
+            if not (commit := _last_seen(repo, revision)):
+                raise
+            say(f"The Hub cannot be asked, so {repo} at {revision} is taken as it was last seen here: {commit[:12]}.")
+            return commit
+        with suppress(OSError):
+            write(_memo_file(repo, revision), commit)
+        return commit
+
+    def _listed(self, repo: str, commit: str) -> RepoFiles:
         """A commit's listing is remembered, which also spares a run with nothing to do a slow import."""
-        memo = read_memo(_memo_file(repo, revision))
+        memo = read_memo(_memo_file(repo, commit))
         if memo.keys() != {"commit", "folder", "files", "values"}:
-            memo = vars(self._ask(lambda hub: hub.list_files(repo, revision)))
-            with suppress(OSError):
-                write(_memo_file(repo, memo["commit"]), to_json(memo))
-        download = partial(self._download, repo, memo["commit"])
-        return memo["commit"], RepoFiles(Path(memo["folder"]), memo["files"], download=download, values=memo["values"])
+            memo = self._list(repo, commit)
+        return RepoFiles(
+            Path(memo["folder"]),
+            memo["files"],
+            download=partial(self._download, repo, commit),
+            read_start=lambda name, size: self._ask(lambda hub: hub.read_start(repo, commit, name, size)),
+            values=memo["values"],
+        )
+
+    def _list(self, repo: str, revision: str) -> dict[str, Any]:
+        memo = vars(self._ask(lambda hub: hub.list_files(repo, revision)))
+        with suppress(OSError):
+            write(_memo_file(repo, memo["commit"]), to_json(memo))
+        return memo
 
     def _download(self, repo: str, commit: str, name: str) -> None:
         try:
@@ -75,14 +99,14 @@ class Snapshots:
             raise
 
 
-def check_cached_tokenizer(repo: str, commit: str, shelf: RepoFiles) -> None:
+def check_cached_tokenizer(repo: str, commit: str, files: RepoFiles) -> None:
     """Its settings decide whether a BOS token is added, so they must be there, or be known not to exist."""
     from huggingface_hub import try_to_load_from_cache
 
-    name = shelf.from_root(TOKENIZER_SETTINGS)
+    name = files.from_root(TOKENIZER_SETTINGS)
     if try_to_load_from_cache(repo, name, revision=commit) is None:
         raise PartMissing(name, [name])
-    if not has_tokenizer(shelf.names):
+    if not has_tokenizer(files.names):
         raise PartMissing(name, ["the tokenizer's vocabulary"])
 
 
@@ -94,10 +118,19 @@ def _cached(repo: str, commit: str) -> RepoFiles:
     return RepoFiles(folder, list(files_under(folder)))
 
 
+def _last_seen(repo: str, revision: str) -> str | None:
+    """By innerproduct, or by any program that uses the Hugging Face cache, whichever looked later."""
+    from innerproduct.sources.hub import cache_folder
+
+    seen = [file for file in (_memo_file(repo, revision), cache_folder(repo) / "refs" / revision) if file.is_file()]
+    commit = max(seen, key=lambda file: file.stat().st_mtime).read_text(errors="replace").strip() if seen else ""
+    return commit if is_commit(commit) else None
+
+
 def _not_cached(files: list[str], error: Unfetchable) -> Unfetchable:
     return type(error)(f"the cache lacks {listing(files, 3)}: {error}")
 
 
-def _memo_file(repo: str, commit: str) -> Path:
-    name = digest(str(Path(constants.HF_HUB_CACHE).absolute()), repo, commit)
+def _memo_file(repo: str, revision: str) -> Path:
+    name = digest(str(Path(constants.HF_HUB_CACHE).absolute()), repo, revision)
     return Path(constants.HF_ASSETS_CACHE, "innerproduct", f"{name}.json")

@@ -1,31 +1,28 @@
 """A model of the config, resolved to files."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 from innerproduct.base.files import file_sha256
 from innerproduct.base.hashes import Stamp
+from innerproduct.formats.container import Checkpoint, Container, Runtime
+from innerproduct.formats.registry import TRANSFORMERS
 
 MEASURED, SHAPES_ONLY, UNAVAILABLE = "measured", "shapes-only", "unavailable"
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(Checkpoint):
     name: str
     status: str
     dtype: str = "float32"
-    trust_remote_code: bool = False
-    config_file: str = ""  # a GGUF model has none
-    settings: dict[str, Any] = field(default_factory=dict)  # those of config.json, or what a GGUF file's stand for
+    format: Container = field(default=TRANSFORMERS, kw_only=True)
+    base: "Source | None" = field(default=None, kw_only=True)
     architecture: str = ""  # a digest of the settings
-    folder: str = ""  # holds the weights
-    files: list[str] = field(default_factory=list)  # in that folder, those with the tensors
-    passed_over: list[list[str]] = field(default_factory=list)  # in that folder, other whole sets of weights
-    gguf: bool = False
-    tokenizer_folder: str = ""  # empty where the tokenizer is the GGUF file's or the base's
-    base: "Source | None" = None  # of an adapter
-    code_commits: dict[str, str] = field(default_factory=dict)  # of the other repos that its own code is in
+    runtime: Runtime = field(default_factory=Runtime)
+    file_named: bool = False  # the user named a file, and not only its folder
+    not_read: list[str] = field(default_factory=list)  # every other file of weights in the folder
+    not_read_stamps: dict[str, Stamp] = field(default_factory=dict)  # of those, where `other_weights` would read them
+    passed_over: list[list[str]] = field(default_factory=list)  # of those, the whole sets in the same format
     to_download: list[str] = field(default_factory=list)  # what `fetch` has still to get, besides the base's
     listed: bool = True  # false where the Hub could not say whether the commit has more files than the cache
     stamps: dict[str, Stamp] = field(default_factory=dict)  # by path, of each local file that went into `identity`
@@ -39,12 +36,16 @@ class Source:
     subfolder: str | None = None
     series: str | None = None
     reason: str | None = None  # why an optional model could not be had
-    fault: str | None = None  # why a compared model's files cannot be used
     notes: list[str] = field(default_factory=list)  # for the terminal and the report, so with no path in them
 
     @property
-    def paths(self) -> list[Path]:
-        return [Path(self.folder, name) for name in self.files]
+    def file(self) -> str | None:
+        """Where one file stands for the whole model."""
+        return self.files[0] if self.format.self_contained and self.files else None
+
+    @property
+    def gguf(self) -> bool:
+        return self.format.self_contained
 
     @property
     def lacks_files(self) -> bool:

@@ -11,7 +11,7 @@ import torch
 from tests.support import tiny
 
 ARCHITECTURES = {"mistral": "llama", "mixtral": "llama", "qwen3_moe": "qwen3moe", "gemma3_text": "gemma3"}
-ARCHITECTURES |= {"gpt_neox": "gptneox"}
+ARCHITECTURES |= {"gpt_neox": "gptneox", "phi": "phi2", "qwen2_moe": "qwen2moe"}
 # A GGUF file has no place for these, so a model survives conversion only with the values that llama.cpp assumes.
 CONVERTIBLE = {
     "llama": {},
@@ -20,6 +20,11 @@ CONVERTIBLE = {
     "qwen2": {},
     "qwen3": {},
     "qwen3_moe": {"norm_topk_prob": True},
+    "qwen2_moe": {"num_experts": 4, "shared_expert_intermediate_size": 56, **tiny.EXPERTS},
+    "olmoe": {"num_experts": 4, "num_experts_per_tok": 2},
+    "starcoder2": {},
+    "phi": {"num_key_value_heads": 4, "intermediate_size": 128},
+    "gemma": {"head_dim": 12},
     "gemma2": {"query_pre_attn_scalar": 12},
     "gemma3_text": {"query_pre_attn_scalar": 8, "num_hidden_layers": 6, "layer_types": None},
     "phi3": {},
@@ -90,7 +95,7 @@ def tensors_of(model):
             tensor = tensor.reshape(heads, 3, -1).swapaxes(0, 1).reshape(tensor.shape)
         elif family.startswith("gemma") and name.endswith("norm.weight"):
             tensor = tensor.float() + 1
-        elif re.search(r"\.c_\w+\.weight", name):
+        elif family == "gpt2" and re.search(r"\.c_\w+\.weight", name):
             tensor = tensor.T
         elif "conv.conv" in name:
             tensor = tensor.squeeze(1)
@@ -135,13 +140,14 @@ def metadata_of(config):
         "attention.key_length": setting("head_dim"),
         "attention.value_length": setting("head_dim"),
         "attention.layer_norm_rms_epsilon": setting("rms_norm_eps", "norm_eps"),
-        "attention.layer_norm_epsilon": setting("layer_norm_eps", "layer_norm_epsilon"),
+        "attention.layer_norm_epsilon": setting("layer_norm_eps", "layer_norm_epsilon", "norm_epsilon"),
         "attention.sliding_window": setting("sliding_window") if family in ("gemma2", "gemma3", "phi3") else None,
         "attn_logit_softcapping": setting("attn_logit_softcapping"),
         "final_logit_softcapping": setting("final_logit_softcapping"),
-        "expert_count": setting("num_local_experts"),
+        "expert_count": setting("num_local_experts", "num_experts"),
         "expert_used_count": setting("num_experts_per_tok"),
         "expert_feed_forward_length": setting("moe_intermediate_size"),
+        "expert_shared_feed_forward_length": setting("shared_expert_intermediate_size"),
         "use_parallel_residual": setting("use_parallel_residual"),
         "shortconv.l_cache": setting("conv_L_cache"),
         "rope.freq_base": rope.get("rope_theta"),

@@ -79,12 +79,15 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404, code="RevisionNotFound")
         files = hub.commits[repo, commit]
         if name is None:
-            listing = {"id": repo, "sha": commit, "siblings": [{"rfilename": one} for one in files]}
+            listing = {"id": repo, "sha": commit, "siblings": [{"rfilename": file} for file in files]}
             return self.answer(200, json.dumps(listing).encode())
         if repo in hub.gated and name.endswith(".safetensors"):
             return self.answer(403, code="GatedRepo")
         if name not in files:
             return self.answer(404, code="EntryNotFound")
+        if part := re.fullmatch(r"bytes=0-(\d+)", self.headers.get("Range", "")):
+            hub.requests[-1] = f"START {path}"
+            return self.answer(206, files[name][: int(part[1]) + 1], commit=commit)
         return self.answer(200, files[name], commit=commit)
 
     do_HEAD = do_GET

@@ -10,7 +10,7 @@ import transformers
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from innerproduct.formats.packed.bnb import library
+from innerproduct.formats.bitsandbytes.reader import library
 from tests.support import tiny
 from tests.support.record_packed import FILE
 
@@ -30,6 +30,20 @@ def edit(folder, change=None, file="model.safetensors", **settings):
     config = Path(folder, "adapter_config.json" if "adapter" in file else "config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | settings))
     return folder
+
+
+def check_grids(weights, originals):
+    """Each quantised tensor keeps to its grid, and that grid is not so wide that it says nothing."""
+    grids = {name: stored.grid for name, stored in weights.tensors.items() if stored.grid and name in originals}
+    assert grids
+    for name, grid in grids.items():
+        original = originals[name].float()
+        error, largest = (
+            torch.max_pool2d(values.abs().reshape(-1, *values.shape[-2:]), grid.tile, ceil_mode=True)
+            for values in (weights.read(name) - original, original)
+        )
+        assert (error <= grid.bound * largest + grid.floor).all(), name
+        assert grid.usual / 10 < (error / largest).median() <= grid.usual, name
 
 
 def loaded(folder, **options):

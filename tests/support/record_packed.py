@@ -1,14 +1,17 @@
-"""Record tests/data/packed-layers.safetensors: one layer as each maker of GPTQ and AWQ packs and dequantises it.
+"""Record tests/data/packed-layers.safetensors: one layer as each of these makers packs and dequantises it.
 
-Their packages ask for another torch or for CUDA, so the tests cannot install them. To record it again, unpack
-auto-gptq 0.7.1, GPTQModel 7.7.0 and autoawq 0.2.7 into one folder, with logbar, device-smi, threadpoolctl and pypcre
-but no other dependencies, and run `python -m tests.support.record_packed FOLDER`.
+Their packages ask for another torch, for CUDA or for a Mac, so the tests cannot install them. To record it again, put
+auto-gptq 0.7.1, GPTQModel 7.7.0, autoawq 0.2.9 and mlx[cpu] 0.32.5 into one folder, with logbar, device-smi,
+threadpoolctl and pypcre but no other dependencies. Unpack the source of GPTQModel 6.0.3 there too, and run
+`python -m tests.support.record_packed FOLDER`.
 """
 
+import ast
 import json
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 
 import torch
 from safetensors.torch import save_file
@@ -52,7 +55,16 @@ def by_auto_gptq(**config):
     return {"quant_method": "gptq", **config}, tensors, packed(torch.eye(INPUTS)).T
 
 
-def by_gptqmodel(checkpoint_format, **config):
+def to_first_format_in_6(folder):
+    """Two releases cannot be imported side by side, so the one function is taken from its source."""
+    source = ast.parse(Path(folder, "gptqmodel-6.0.3/gptqmodel/utils/model.py").read_text())
+    [function] = [node for node in source.body if getattr(node, "name", "") == "convert_gptq_v2_to_v1_format_module"]
+    names = {"BaseQuantLinear": object, "QuantizeConfig": object, "log": mock.Mock()}
+    exec(ast.unparse(function), names)
+    return names[function.name]
+
+
+def by_gptqmodel(checkpoint_format, older=None, declared_bits=None, **config):
     from gptqmodel.nn_modules.qlinear.torch import TorchLinear
     from gptqmodel.utils.model import convert_gptq_v2_to_v1_format_module
 
@@ -62,9 +74,13 @@ def by_gptqmodel(checkpoint_format, **config):
     packed.optimize = lambda *_, **__: None
     packed.post_init()
     values = packed.dequantize_weight().T
+    if declared_bits:
+        config |= {"bits": declared_bits, "dynamic": {"+:.*(down|c)_proj": {"bits": config["bits"]}}}
     if checkpoint_format == "gptq":
-        convert_gptq_v2_to_v1_format_module(packed, SimpleNamespace(bits=config["bits"], pack_dtype=torch.int32))
-    config |= {"checkpoint_format": checkpoint_format, "meta": {"quantizer": ["gptqmodel:7.7.0"]}}
+        convert = older or convert_gptq_v2_to_v1_format_module
+        convert(packed, SimpleNamespace(bits=config["bits"], pack_dtype=torch.int32))
+    release = "gptqmodel:6.0.3" if older else "gptqmodel:7.7.0"
+    config |= {"checkpoint_format": checkpoint_format, "meta": {"quantizer": [release]}}
     return {"quant_method": "gptq", **config}, {part: getattr(packed, part) for part in PARTS}, values
 
 
@@ -83,6 +99,25 @@ def by_autoawq(group_size):
     return config, tensors, dequantize_gemm(*tensors.values(), 4, group_size).T
 
 
+def by_gptqmodel_in_fp8(**options):
+    from gptqmodel.nn_modules.qlinear.fp8 import TorchFP8Linear
+
+    packed = TorchFP8Linear(8, -1, True, False, INPUTS, OUTPUTS, **options)
+    packed.pack_original(layer(), None, None)
+    config = {"quant_method": "fp8", "bits": 8, "weight_scale_semantics": "inverse", **options}
+    tensors = {part: getattr(packed, part) for part in ("weight", "weight_scale_inv")}
+    return config, tensors, packed.dequantize_weight(dtype=torch.float32).T
+
+
+def by_mlx(**config):
+    import mlx.core as mx
+    import numpy as np
+
+    parts = mx.quantize(mx.array(layer().weight.numpy()), **config)
+    *tensors, values = (torch.from_numpy(np.array(part)) for part in (*parts, mx.dequantize(*parts, **config)))
+    return config | {"mode": "affine"}, dict(zip(("weight", "scales", "biases"), tensors, strict=True)), values
+
+
 def main(folder):
     sys.path.insert(0, folder)
     without_their_init(folder, "auto_gptq", "gptqmodel", "gptqmodel.models", "awq", "awq.modules.linear")
@@ -96,6 +131,14 @@ def main(folder):
         cases[f"autogptq-{bits}"] = by_auto_gptq(**config)
         cases[f"gptqmodel-{bits}"] = by_gptqmodel("gptq", **config)
     cases["gptqmodel-v2"] = by_gptqmodel("gptq_v2", bits=4, group_size=32, sym=False, desc_act=False)
+    older, config = to_first_format_in_6(folder), {"group_size": 32, "sym": False, "desc_act": False}
+    cases["gptqmodel6-3"] = by_gptqmodel("gptq", older, bits=3, **config)
+    cases["gptqmodel6-8-among-4"] = by_gptqmodel("gptq", older, declared_bits=4, bits=8, **config)
+    cases["gptqmodel-8-among-4"] = by_gptqmodel("gptq", declared_bits=4, bits=8, **config)
+    cases["gptqmodel-fp8-row"] = by_gptqmodel_in_fp8(weight_scale_method="row")
+    cases["gptqmodel-fp8-tensor"] = by_gptqmodel_in_fp8(weight_scale_method="tensor", format="float8_e5m2")
+    cases["gptqmodel-fp8-block"] = by_gptqmodel_in_fp8(weight_scale_method="block", weight_block_size=[16, 32])
+    cases |= {f"mlx-{bits}": by_mlx(bits=bits, group_size=32) for bits in (3, 4, 6)}
     tensors = {
         f"{case}/{part}": tensor.contiguous().clone()
         for case, (_, parts, values) in cases.items()

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from innerproduct.base import limits
+from innerproduct.formats.container import Settings
 from innerproduct.formats.gguf import names
-from innerproduct.formats.gguf.header import Placed
+from innerproduct.formats.gguf.binary import Placed
 from innerproduct.formats.gguf.metadata import Metadata
 from innerproduct.formats.gguf.rope import ORIGINAL, rope_parameters
 from innerproduct.formats.gguf.sizes import KV_HEADS, ROTATED, Sizes
 
 WINDOW, PATTERN = ".attention.sliding_window", ".attention.sliding_window_pattern"
 RMS_EPSILON, EPSILON = ".attention.layer_norm_rms_epsilon", ".attention.layer_norm_epsilon"
+OWN_HEAD = {"tie_word_embeddings": False}  # in these families llama.cpp does not fall back on the table
 Tensors = dict[str, Placed]
 
 
@@ -20,7 +21,7 @@ Tensors = dict[str, Placed]
 class Family:
     model_type: str
     class_name: str
-    settings: dict[str, Any]
+    settings: Settings
     names: names.Names
     # What the converter does to the tensors.
     interleaves: bool = False  # the halves of each head of q and k
@@ -29,7 +30,7 @@ class Family:
     adds_one: bool = False  # to each norm's gains
 
 
-def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: bool = False) -> dict[str, Any]:
+def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: bool = False) -> Settings:
     if sizes.rotated != sizes.head and not partly_rotated:
         raise meta.cannot_follow(ROTATED, f"transformers turns all {sizes.head} numbers of a head in this family")
     rope = rope_parameters(meta, tensors, sizes.rotated, sizes.context)
@@ -46,18 +47,30 @@ def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: boo
     }
 
 
-def _grouped(meta: Metadata, sizes: Sizes, epsilon: str = "rms_norm_eps") -> dict[str, Any]:
+def _grouped(meta: Metadata, sizes: Sizes, epsilon: str = "rms_norm_eps") -> Settings:
     own_head = {} if sizes.head * sizes.heads == sizes.width else {"head_dim": sizes.head}
     return {"num_key_value_heads": sizes.kv_heads, epsilon: meta.real(RMS_EPSILON)} | own_head
 
 
-def _like_llama(meta: Metadata, tensors: Tensors, sizes: Sizes) -> dict[str, Any]:
+def _like_llama(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Settings:
     return _decoder(meta, tensors, sizes) | _grouped(meta, sizes) | {"hidden_act": "silu"}
 
 
-def _experts(meta: Metadata) -> dict[str, Any]:
+def _experts(meta: Metadata, key: str = "num_local_experts") -> Settings:
     count = meta.whole(".expert_count", most=limits.EXPERTS)
-    return {"num_local_experts": count, "num_experts_per_tok": meta.whole(".expert_used_count", most=count)}
+    return {key: count, "num_experts_per_tok": meta.whole(".expert_used_count", most=count)}
+
+
+def _expert_width(meta: Metadata, sizes: Sizes) -> int:
+    stated = meta.whole(".expert_feed_forward_length", 0, least=0, most=sizes.longest)
+    return stated or sizes.inner // meta.whole(".expert_used_count")
+
+
+def _check_tied(meta: Metadata, tensors: Tensors) -> None:
+    if "output.weight" in tensors:
+        raise meta.refusal(
+            f"holds an output.weight, with which llama.cpp loads no {meta.architecture} model. Convert it again."
+        )
 
 
 def _has_bias(tensors: Tensors, *parts: str) -> bool:
@@ -79,6 +92,23 @@ def qwen2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
     return Family("qwen2", "Qwen2ForCausalLM", _like_llama(meta, tensors, sizes), names.QWEN2)
 
 
+def qwen2moe(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    shared = meta.whole(".expert_shared_feed_forward_length", 0, least=0, most=sizes.longest)
+    settings = _like_llama(meta, tensors, sizes) | _experts(meta, "num_experts") | OWN_HEAD
+    settings |= {
+        "moe_intermediate_size": _expert_width(meta, sizes),
+        "shared_expert_intermediate_size": shared or sizes.inner,
+        "norm_topk_prob": False,
+        "qkv_bias": _has_bias(tensors, *names.PROJECTIONS, "attn_qkv"),
+    }
+    return Family("qwen2_moe", "Qwen2MoeForCausalLM", settings, names.QWEN2_MOE)
+
+
+def olmoe(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _like_llama(meta, tensors, sizes) | _experts(meta, "num_experts") | OWN_HEAD
+    return Family("olmoe", "OlmoeForCausalLM", settings | {"norm_topk_prob": False, "clip_qkv": None}, names.OLMOE)
+
+
 def qwen3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
     settings = _like_llama(meta, tensors, sizes) | {"head_dim": sizes.head}
     return Family("qwen3", "Qwen3ForCausalLM", settings, names.QWEN3)
@@ -86,12 +116,17 @@ def qwen3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
 
 def qwen3moe(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
     settings = _like_llama(meta, tensors, sizes) | _experts(meta) | {"head_dim": sizes.head, "norm_topk_prob": True}
-    inner = meta.whole(".expert_feed_forward_length", 0, least=0, most=sizes.longest)
-    settings["moe_intermediate_size"] = inner or sizes.inner // settings["num_experts_per_tok"]
+    settings["moe_intermediate_size"] = _expert_width(meta, sizes)
     return Family("qwen3_moe", "Qwen3MoeForCausalLM", settings, names.QWEN3_MOE)
 
 
-def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: int, largest: int) -> dict[str, Any]:
+def gemma(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    _check_tied(meta, tensors)
+    settings = _like_llama(meta, tensors, sizes) | {"head_dim": sizes.head, "hidden_act": "gelu_pytorch_tanh"}
+    return Family("gemma", "GemmaForCausalLM", settings, names.GEMMA, adds_one=True)
+
+
+def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: int, largest: int) -> Settings:
     if meta.is_list(PATTERN):
         sliding = meta.per_block(PATTERN, sizes.blocks)
     else:
@@ -101,7 +136,7 @@ def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: 
     return settings | {
         "head_dim": sizes.head,
         "hidden_activation": "gelu_pytorch_tanh",
-        "layer_types": ["sliding_attention" if window and one else "full_attention" for one in sliding],
+        "layer_types": ["sliding_attention" if window and slides else "full_attention" for slides in sliding],
         "sliding_window": window or sizes.context,
         # The file does not hold it. llama.cpp knows the 27B models, which differ, by their number of blocks.
         "query_pre_attn_scalar": sizes.width // sizes.heads if sizes.blocks == largest else sizes.head,
@@ -109,8 +144,7 @@ def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: 
 
 
 def gemma2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
-    if "output.weight" in tensors:
-        raise meta.refusal("holds an output.weight, with which llama.cpp loads no gemma2 model. Convert it again.")
+    _check_tied(meta, tensors)
     settings = _gemma(meta, tensors, sizes, meta.whole(WINDOW, 4096), period=2, largest=46)
     theta = settings["rope_parameters"]["rope_theta"]
     if meta.real(".rope.freq_base_swa", theta) != theta:
@@ -134,14 +168,28 @@ def gemma3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
     return Family("gemma3_text", "Gemma3ForCausalLM", settings, names.GEMMA3, adds_one=True)
 
 
+def phi2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _decoder(meta, tensors, sizes, partly_rotated=True) | OWN_HEAD
+    settings |= {"num_key_value_heads": sizes.kv_heads, "layer_norm_eps": meta.real(EPSILON), "hidden_act": "gelu_new"}
+    return Family("phi", "PhiForCausalLM", settings, names.PHI2)
+
+
+def starcoder2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
+    settings = _decoder(meta, tensors, sizes) | {
+        "num_key_value_heads": sizes.kv_heads,
+        "norm_epsilon": meta.real(EPSILON),
+        "hidden_act": "gelu_pytorch_tanh",
+        "sliding_window": None,
+    }
+    return Family("starcoder2", "Starcoder2ForCausalLM", settings, names.STARCODER2)
+
+
 def phi3(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
     settings = _decoder(meta, tensors, sizes, partly_rotated=True) | _grouped(meta, sizes)
     window = meta.whole(WINDOW, 0, least=0)
     if 0 < window < sizes.context:
-        meta.notes.append(
-            f"The GGUF file sets a sliding window of {window:,} tokens. It is applied here, but llama.cpp has it "
-            "switched off for phi3 models, and so gives other scores for longer texts."
-        )
+        meta.ignore(WINDOW, "phi3 models with no window")
+        window = 0
     settings["original_max_position_embeddings"] = meta.whole(ORIGINAL, 0, least=0) or sizes.context
     settings |= {"hidden_act": "silu", "sliding_window": window or None}
     return Family("phi3", "Phi3ForCausalLM", settings, names.PHI3)
@@ -172,7 +220,7 @@ def gptneox(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
         "hidden_act": "gelu",  # the family's own; llama.cpp's kernel approximates it
         "layer_norm_eps": meta.real(EPSILON),
         "use_parallel_residual": meta.flag(".use_parallel_residual"),
-        "tie_word_embeddings": False,  # llama.cpp does not fall back on the table here
+        **OWN_HEAD,
     }
     return Family("gpt_neox", "GPTNeoXForCausalLM", settings, names.GPT_NEOX, groups_qkv=True)
 
@@ -191,5 +239,9 @@ def lfm2(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
 
 
 FAMILIES: dict[str, Callable[[Metadata, Tensors, Sizes], Family]] = {
-    read.__name__: read for read in (llama, qwen2, qwen3, qwen3moe, gemma2, gemma3, phi3, gpt2, gptneox, lfm2)
+    read.__name__: read
+    for read in (
+        *(gemma, gemma2, gemma3, gpt2, gptneox, lfm2, llama, olmoe),
+        *(phi2, phi3, qwen2, qwen2moe, qwen3, qwen3moe, starcoder2),
+    )
 }

@@ -17,6 +17,7 @@ class Metadata:
         self.path, self.values = path, values
         self.architecture = str(values.get("general.architecture", ""))
         self.notes: list[str] = []
+        self.ignored: list[str] = []
         self._asked: set[str] = set()
 
     def spelt(self, key: str) -> str:
@@ -28,6 +29,12 @@ class Metadata:
     def unread(self) -> list[str]:
         """The architecture's keys that nothing has asked for."""
         return [key for key in self.values if key.startswith(self.architecture + ".") and key not in self._asked]
+
+    def ignore(self, key: str, instead: str) -> None:
+        """The converter writes this key, and llama.cpp does not read it."""
+        self._asked.add(self.spelt(key))
+        self.ignored.append(self.spelt(key))
+        self.notes.append(f"The GGUF file sets {self.said(key)}. llama.cpp runs {instead}, and that is measured here.")
 
     def said(self, key: str) -> str:
         return f"{self.spelt(key):.80} to {self.values[self.spelt(key)]!r:.60}"
@@ -82,7 +89,7 @@ class Metadata:
             return [self.whole(key, default, least=0)] * blocks
 
         def fits(value: list[Any]) -> bool:
-            return len(value) == blocks and all(isinstance(one, int) and one >= 0 for one in value)
+            return len(value) == blocks and all(isinstance(item, int) and item >= 0 for item in value)
 
         return self.get(key, default, f"a whole number for each of {blocks} blocks", fits)
 

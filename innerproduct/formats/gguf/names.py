@@ -17,6 +17,8 @@ class Names:
 PROJECTIONS = {"attn_q": "self_attn.q_proj", "attn_k": "self_attn.k_proj", "attn_v": "self_attn.v_proj"}
 GATED = {"ffn_gate": "mlp.gate_proj", "ffn_up": "mlp.up_proj", "ffn_down": "mlp.down_proj"}
 HEAD_NORMS = {"attn_q_norm": "self_attn.q_norm", "attn_k_norm": "self_attn.k_norm"}
+EXPERTS = {f"{part}_exps": name.replace("mlp.", "mlp.experts.{}.") for part, name in GATED.items()}
+EXPERTS["ffn_gate_inp"] = "mlp.gate"
 ATTENTION = (*PROJECTIONS, "attn_output")
 LAYER_NORMED = ("output_norm", "attn_norm", "attn_qkv", "attn_output", "ffn_norm", "ffn_up", "ffn_down")
 
@@ -37,20 +39,38 @@ MIXTRAL = _DECODER.plus(
 )
 QWEN2 = replace(_DENSE, biased=tuple(PROJECTIONS))
 QWEN3 = _DENSE.plus(**HEAD_NORMS)
-QWEN3_MOE = _DECODER.plus(
-    **PROJECTIONS,
-    **HEAD_NORMS,
-    ffn_gate_inp="mlp.gate",
-    ffn_gate_exps="mlp.experts.{}.gate_proj",
-    ffn_down_exps="mlp.experts.{}.down_proj",
-    ffn_up_exps="mlp.experts.{}.up_proj",
+QWEN3_MOE = OLMOE = _DECODER.plus(**PROJECTIONS, **HEAD_NORMS, **EXPERTS)
+QWEN2_MOE = replace(
+    _DECODER.plus(
+        **PROJECTIONS,
+        **EXPERTS,
+        **{f"{part}_shexp": name.replace("mlp.", "mlp.shared_expert.") for part, name in GATED.items()},
+        ffn_gate_inp_shexp="mlp.shared_expert_gate",
+    ),
+    biased=tuple(PROJECTIONS),
 )
+GEMMA = _DENSE
 GEMMA2 = _DENSE.plus(
     post_attention_norm="post_attention_layernorm",
     ffn_norm="pre_feedforward_layernorm",
     post_ffw_norm="post_feedforward_layernorm",
 )
 GEMMA3 = GEMMA2.plus(**HEAD_NORMS)
+PHI2 = Names(
+    _DECODER.outside | {"output_norm": "model.final_layernorm"},
+    "model.layers",
+    {
+        **PROJECTIONS,
+        "attn_norm": "input_layernorm",
+        "attn_output": "self_attn.dense",
+        "ffn_up": "mlp.fc1",
+        "ffn_down": "mlp.fc2",
+    },
+    (*LAYER_NORMED, *PROJECTIONS, "output"),
+)
+STARCODER2 = replace(
+    _DECODER.plus(**PROJECTIONS, ffn_up="mlp.c_fc", ffn_down="mlp.c_proj"), biased=(*LAYER_NORMED, *PROJECTIONS)
+)
 PHI3 = _DECODER.plus(attn_qkv="self_attn.qkv_proj", ffn_up="mlp.gate_up_proj", ffn_down="mlp.down_proj")
 GPT2 = Names(
     {

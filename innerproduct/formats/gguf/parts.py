@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from innerproduct.base.errors import UserError, listing
-from innerproduct.formats.gguf.header import Placed, read_header
+from innerproduct.base.errors import listing
+from innerproduct.formats.errors import PartMissing, damaged
+from innerproduct.formats.gguf.binary import Placed, read_header
 from innerproduct.formats.gguf.metadata import Metadata
-from innerproduct.formats.safetensors.header import damaged
 
 PART = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.IGNORECASE)
 
@@ -19,8 +19,9 @@ def parts_of(name: str, names: Collection[str]) -> list[str]:
         return [name]
     parts = [f"{part['stem']}-{n + 1:05}-of-{part['count']}{part['suffix']}" for n in range(int(part["count"]))]
     known = set(names)
-    if missing := [one for one in parts if one not in known]:
-        raise UserError(f"{name} is one of {len(parts)} parts, but {listing(missing)} is missing. Copy or download it.")
+    if missing := [file for file in parts if file not in known]:
+        cause = f"{name} is one of {len(parts)} parts, but {listing(missing)} is missing"
+        raise PartMissing(f"{cause}. Copy or download it.", missing)
     return parts
 
 

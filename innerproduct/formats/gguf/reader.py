@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import gguf
@@ -9,51 +10,59 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from innerproduct.formats.errors import damaged
+from innerproduct.formats.gguf.binary import PLAIN, Placed
+from innerproduct.formats.gguf.bounds import grid_of
 from innerproduct.formats.gguf.description import describe
-from innerproduct.formats.gguf.header import PLAIN, Placed
-from innerproduct.formats.gguf.scales import code_bits, scales_of
+from innerproduct.formats.gguf.scales import scales_of
 from innerproduct.formats.gguf.views import View
-from innerproduct.formats.protocol import Blocks, Stored
-from innerproduct.formats.safetensors.header import damaged
+from innerproduct.formats.protocol import ALL, Blocks, Contradiction, Stored, Weights, cut
 
 AT_ONCE = 2**17  # values dequantised together: few enough to stay in the processor's cache
 
 
-class GgufWeights:
+class GgufWeights(Weights):
     def __init__(self, paths: Sequence[Path]) -> None:
-        description = describe(paths)
-        self._views, self.file_type = description.views, description.file_type
-        self.tensors = {name: _stored(view) for name, view in self._views.items()}
+        self._description = description = describe(paths)
+        self._views, self.recipe = description.views, description.recipe
+        self.tensors = {name: _stored(view, description.imatrix) for name, view in self._views.items()}
 
-    def read(self, name: str) -> Tensor:
+    @property
+    def contradictions(self) -> list[Contradiction]:
+        return self._description.contradictions
+
+    def read(self, name: str, rows: slice = ALL) -> Tensor:
         view = self._views[name]
         if len(view.placed.shape) == 1:
             values = _values(view.placed, range(1))[0, view.rows.start : view.rows.stop]
-        else:
+        elif view.swap or view.transposed or not view.rows[rows]:
             values = _values(view.placed, view.rows)
+        else:
+            values, rows = _values(view.placed, view.rows[rows]), ALL
         if view.swap:
             values = values[_order(view)]
         if view.transposed:
             values = values.T
         if view.less_one:
             values = values.to(torch.promote_types(values.dtype, torch.float32)) - 1  # so that adding 1 gives it back
-        return values.contiguous().view(view.shape)
+        return cut(values.reshape(-1, *view.shape[1:]), rows).contiguous()
 
     def blocks(self, name: str, output: int) -> Blocks | None:
         view = self._views[name]
-        if view.placed.type in PLAIN or len(view.shape) == 1:
+        if view.placed.type in PLAIN or len(view.placed.shape) == 1:
             return None
         row = view.rows[int(_order(view)[output])]
         scales = scales_of(view.placed.type, _bytes(view.placed, range(row, row + 1)))
         return Blocks(view.placed.shape[-1] // len(scales), scales) if scales else None
 
 
-def _stored(view: View) -> Stored:
+def _stored(view: View, imatrix: bool) -> Stored:
     placed = view.placed
     size = placed.size * math.prod(view.shape) // math.prod(placed.shape)
     if placed.type in PLAIN:
         return Stored(view.shape, PLAIN[placed.type], size)
-    return Stored(view.shape, placed.type, size, code_bits(placed.type))
+    grid = grid_of(placed.type, getattr(gguf.quants, placed.type).block_size, imatrix)
+    return Stored(view.shape, placed.type, size, replace(grid, tile=grid.tile[::-1]) if view.transposed else grid)
 
 
 def _order(view: View) -> Tensor:

@@ -2,18 +2,18 @@
 
 import math
 import struct
-from typing import Any
 
-from innerproduct.formats.gguf.header import Placed
+from innerproduct.formats.container import Settings
+from innerproduct.formats.gguf.binary import Placed
 from innerproduct.formats.gguf.metadata import Metadata, as_typed
 
 FREQS, SHORT, LONG = "rope_freqs.weight", "rope_factors_short.weight", "rope_factors_long.weight"
 TYPE, ATTENTION = ".rope.scaling.type", ".rope.scaling.attn_factor"
 ORIGINAL = ".rope.scaling.original_context_length"
-YARN = {"beta_fast": "beta_fast", "beta_slow": "beta_slow", "attn_factor": "attention_factor"}
+YARN_DEFAULTS = {"beta_fast": 32.0, "beta_slow": 1.0, "ext_factor": 1.0}
 
 
-def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, context: int) -> dict[str, Any]:
+def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, context: int) -> Settings:
     """Takes the tables that it uses out of `tensors`. `rotated` is how many of a head's numbers are turned."""
     theta = meta.real(".rope.freq_base", 10_000.0, zero=False)
     kind = meta.text(TYPE, "linear")
@@ -31,7 +31,7 @@ def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, co
             raise meta.cannot_follow(TYPE, "transformers has no YaRN for a model with tables of rotary factors")
         return {"rope_theta": theta} | _yarn(meta, factor, original, attention)
     if attention == 1 and short == long:
-        if factor == 1 and all(one == 1 for one in short):
+        if factor == 1 and all(divisor == 1 for divisor in short):
             return {"rope_theta": theta, "rope_type": "default"}
         if not phi and not short:
             return {"rope_theta": theta, "rope_type": "linear", "factor": factor}
@@ -42,8 +42,8 @@ def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, co
     rope = {
         "rope_theta": theta,
         "rope_type": "longrope",
-        "short_factor": [factor * one for one in short or ones],
-        "long_factor": [factor * one for one in long or ones],
+        "short_factor": [factor * divisor for divisor in short or ones],
+        "long_factor": [factor * divisor for divisor in long or ones],
         "original_max_position_embeddings": original,
     }
     usual = math.sqrt(1 + math.log(context / original) / math.log(original)) if context > original > 1 else 1.0
@@ -71,7 +71,7 @@ def _table(meta: Metadata, name: str, placed: Placed | None, count: int) -> list
     raise meta.refusal(f"has a {name} that is not {count} positive float32 numbers. Convert the model again.")
 
 
-def _as_llama3(divisors: list[float], theta: float) -> dict[str, Any] | None:
+def _as_llama3(divisors: list[float], theta: float) -> Settings | None:
     """The settings from which the converter would work out this table, if they are of the usual kind."""
     wavelengths = [2 * math.pi * theta ** (index / len(divisors)) for index in range(len(divisors))]
     for original in (8192, *(2**power for power in range(3, 21))):
@@ -89,18 +89,13 @@ def _as_llama3(divisors: list[float], theta: float) -> dict[str, Any] | None:
     return None
 
 
-def _yarn(meta: Metadata, factor: float, original: int, attention: float) -> dict[str, Any]:
-    if meta.real(".rope.scaling.yarn_ext_factor", 1.0) != 1:
-        raise meta.cannot_follow(".rope.scaling.yarn_ext_factor", "transformers' YaRN has no such factor")
-    usual = {"beta_fast": 32, "beta_slow": 1, "attention_factor": 1 + 0.1 * math.log(factor), "truncate": True}
-    given = {name: meta.real(f".rope.scaling.yarn_{key}", usual[name]) for key, name in YARN.items()}
-    given["truncate"] = meta.flag(".rope.scaling.yarn_truncate", True)
-    own = {name: value for name, value in given.items() if not math.isclose(value, usual[name], rel_tol=2e-7)}
-    if own:
-        meta.notes.append(
-            f"The GGUF file sets YaRN's {', '.join(own)}. That is followed here, but llama.cpp runs "
-            f"{meta.architecture} models with its own defaults."
-        )
-    if attention != 1:
-        own["attention_factor"] = given["attention_factor"] * attention
-    return {"rope_type": "yarn", "factor": factor, "original_max_position_embeddings": original} | own
+def _yarn(meta: Metadata, factor: float, original: int, attention: float) -> Settings:
+    """llama.cpp reads YaRN's finer settings for none of the architectures here."""
+    defaults = YARN_DEFAULTS | {"attn_factor": 1 + 0.1 * math.log(factor)}
+    for name, default in defaults.items():
+        if not math.isclose(meta.real(key := f".rope.scaling.yarn_{name}", default), default, rel_tol=2e-7):
+            meta.ignore(key, f"it with {default:.6g}")
+    if not meta.flag(key := ".rope.scaling.yarn_truncate", True):
+        meta.ignore(key, "it with true")
+    rope = {"rope_type": "yarn", "factor": factor, "original_max_position_embeddings": original}
+    return rope if attention == 1 else rope | {"attention_factor": defaults["attn_factor"] * attention}

@@ -77,8 +77,3 @@ def scales_of(kind: str, row: ndarray) -> list[float]:
         return []
     with np.errstate(all="ignore"):
         return SCALES[kind](row.reshape(-1, getattr(gguf.quants, kind).type_size)).ravel().tolist()
-
-
-def code_bits(kind: str) -> float:
-    """The digit in the type's name, but for those that pack three-valued codes together."""
-    return {"TQ1_0": 1.6, "IQ1_S": 1.5, "IQ1_M": 1.5}.get(kind) or int(next(filter(str.isdigit, kind)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from innerproduct.base import limits
-from innerproduct.formats.gguf.header import Placed
+from innerproduct.formats.gguf.binary import Placed
 from innerproduct.formats.gguf.metadata import REQUIRED, Metadata
 
 KV_HEADS, ROTATED = ".attention.head_count_kv", ".rope.dimension_count"
@@ -25,7 +25,7 @@ class Sizes:
 def read_sizes(meta: Metadata, tensors: dict[str, Placed]) -> Sizes:
     blocks = meta.whole(".block_count", most=limits.LAYERS)
     # Twice, so that a setting that is merely wrong is reported with the tensors that it does not fit.
-    longest = 2 * max(max(one.shape) for one in tensors.values())
+    longest = 2 * max(max(placed.shape) for placed in tensors.values())
 
     def common(key: str, default: int = REQUIRED) -> int:
         """A block without attention has no heads."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors
 
-from innerproduct.formats.gguf.header import read_header
+from innerproduct.formats.gguf.binary import read_header
 from innerproduct.formats.gguf.metadata import Metadata
 from innerproduct.formats.gguf.pretokenizers import Splitting
 from innerproduct.formats.gguf.vocabulary import CONTROL, UNKNOWN, UNUSED, USER_DEFINED, Vocabulary, read_vocabulary

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from innerproduct.base import limits
 from innerproduct.base.errors import listing
+from innerproduct.formats.gguf.binary import Placed
 from innerproduct.formats.gguf.families import Family
-from innerproduct.formats.gguf.header import Placed
 from innerproduct.formats.gguf.metadata import Metadata
 from innerproduct.formats.gguf.sizes import Sizes
 
@@ -80,6 +80,8 @@ def _undone(view: View, part: str, in_block: bool, family: Family, sizes: Sizes)
         swap = (1, 3, sizes.heads, sizes.head)
     elif family.transposes and in_block and len(view.shape) == 2:
         return replace(view, shape=view.shape[::-1], transposed=True)
+    elif part == "ffn_gate_inp_shexp" and len(view.shape) == 1:  # llama-quantize drops its axis of length 1
+        return replace(view, shape=(1, rows))
     elif part == "shortconv.conv":
         return replace(view, shape=(rows, 1, *view.shape[1:]))
     else:

@@ -5,13 +5,19 @@ import pickle
 import re
 import zipfile
 from collections import OrderedDict
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, describe
 from innerproduct.base.files import read_json
-from innerproduct.formats.safetensors.header import damaged, read_header
+from innerproduct.formats.container import BaseName, Checkpoint, Container, Description, Locate, Settings
+from innerproduct.formats.errors import damaged
+from innerproduct.formats.protocol import Weights
+from innerproduct.formats.safetensors.binary import read_header
+from innerproduct.formats.tensor_names import HEAD, TABLE
 
 CONFIG = "adapter_config.json"
 FILES = ["adapter_model.safetensors", "adapter_model.bin"]
@@ -32,11 +38,38 @@ WITHOUT_EFFECT = {
 }
 # The other ways to begin change the base's weights too, so the adapter belongs to another base than it names.
 PLAIN_BEGINNINGS = (True, False, "gaussian", "eva", "orthogonal")
-TABLE_OR_HEAD = re.compile(r"^(\D*\.)?(wte|embed_(tokens|in|out)|((word|tok)_)?embeddings?|lm_head|output)$")
 MERGE_IT = "Merge it into its base (in PEFT: merge_and_unload, then save_pretrained), and name the result."
 
 
-def read_adapter(folder: Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Lora(Container):
+    is_adapter = True
+
+    def find(self, names: Collection[str]) -> list[str]:
+        return [CONFIG] if CONFIG in names else []
+
+    def files(self, name: str, names: Collection[str], locate: Locate) -> list[str]:
+        if not (found := [file for file in FILES if file in names]):
+            raise UserError(f"it holds {CONFIG}, but none of {', '.join(FILES)}. Copy that as well.")
+        return found[:1]
+
+    def base_name(self, locate: Locate) -> BaseName:
+        config = read_adapter(locate(CONFIG).parent)
+        return BaseName(str(config.get("base_model_name_or_path") or ""), str(config.get("revision") or "main"))
+
+    def describe(self, checkpoint: Checkpoint) -> Description:
+        settings, notes = checkpoint.settings, ["It is a LoRA adapter, merged into its base."]
+        if settings and checkpoint.is_downloaded:
+            settings = _adapted(checkpoint.paths[0], settings, notes)
+        return Description(settings, notes=notes)
+
+    def open(self, checkpoint: Checkpoint) -> Weights:
+        from innerproduct.formats.lora.reader import AdapterWeights
+
+        return AdapterWeights(checkpoint)
+
+
+def read_adapter(folder: Path) -> Settings:
     """The adapter's config, with PEFT's defaults."""
     path = folder / CONFIG
     try:
@@ -62,14 +95,14 @@ def read_adapter(folder: Path) -> dict[str, Any]:
     return config
 
 
-def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The base's settings as the merge leaves them, and what the user should know about that."""
-    config, changes, notes = read_adapter(file.parent), dict[str, Any](), []
+def _adapted(file: Path, settings: Settings, notes: list[str]) -> Settings:
+    """The base's settings as the merge leaves them. What the user should know about that is added to `notes`."""
+    config, changes = read_adapter(file.parent), Settings()
     text = settings.get("text_config") or settings
     shapes = _shapes(file)
     for key, shape in shapes.items():
         layer, _, leaf = plain_key(key).rpartition(".")
-        if leaf != "weight" or len(shape) != 2 or not TABLE_OR_HEAD.search(layer):
+        if leaf != "weight" or len(shape) != 2 or not _is_table_or_head(layer):
             continue
         if shape[0] != text.get("vocab_size", shape[0]):
             changes["vocab_size"] = shape[0]
@@ -77,16 +110,23 @@ def adapted(file: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[
             changes["tie_word_embeddings"] = False
     if "vocab_size" in changes:
         notes.append(f"The adapter's table has {changes['vocab_size']:,} rows; its base's has {text['vocab_size']:,}.")
-    on_table = any(TABLE_OR_HEAD.search(key.partition(".lora_")[0]) for key in shapes if ".lora_" in key)
+    on_table = any(_is_table_or_head(key.partition(".lora_")[0]) for key in shapes if ".lora_" in key)
     if on_table and (settings | text | changes).get("tie_word_embeddings", True):
+        changes["tie_word_embeddings"] = False
         notes.append(
-            "The adapter updates a table or head that its base ties. As in PEFT's merge, both get every such update, "
-            "so the scores are the merged model's and not those of the adapter run unmerged."
+            "The adapter updates the embedding table or the output layer. They are measured as two matrices, as they "
+            "were trained. Where the base ties them, PEFT's merge_and_unload gives another model."
         )
+    if "tie_word_embeddings" in changes and "tie_embedding" in text:  # LFM2's name for it
+        changes["tie_embedding"] = False
     if text is settings:
-        return settings | changes, notes
+        return settings | changes
     outer = {key: value for key, value in changes.items() if key == "tie_word_embeddings" or key in settings}
-    return settings | outer | {"text_config": text | changes}, notes
+    return settings | outer | {"text_config": text | changes}
+
+
+def _is_table_or_head(layer: str) -> bool:
+    return bool(TABLE.search(layer) or HEAD.search(layer))
 
 
 def plain_key(key: str) -> str:
@@ -94,12 +134,12 @@ def plain_key(key: str) -> str:
     return re.sub(r"\.(base_layer|token_adapter|modules_to_save)(?=\.)", "", key)
 
 
-def is_own_copy(config: dict[str, Any], layer: str) -> bool:
+def is_own_copy(config: Settings, layer: str) -> bool:
     """Whether PEFT trained a copy of the layer, which nothing is then tied to."""
     return any(layer.endswith(name) for name in config["modules_to_save"]) and not config.get("ensure_weight_tying")
 
 
-def is_targeted(config: dict[str, Any], layer: str) -> bool:
+def is_targeted(config: Settings, layer: str) -> bool:
     """PEFT passes over factors for any other layer."""
     targets, blocks = config["target_modules"], config.get("layers_to_transform")
     if is_among(layer, config["exclude_modules"]):
@@ -121,7 +161,7 @@ def is_among(name: str, targets: str | list[str]) -> bool:
     return any(name == target or name.endswith(f".{target}") for target in targets)
 
 
-def _unread(config: dict[str, Any]) -> str | None:
+def _unread(config: Settings) -> str | None:
     if config.get("peft_type") != "LORA":
         return f"is of the kind {config.get('peft_type') or 'that has no peft_type'} and not LoRA"
     if config.get("task_type") not in (None, "CAUSAL_LM"):
@@ -148,7 +188,7 @@ class _ShapesOnly(pickle.Unpickler):
 
 def _shapes(file: Path) -> dict[str, tuple[int, ...]]:
     if file.suffix == ".safetensors":
-        return {key: place.shape for key, place in read_header(file).items()}
+        return {key: place.shape for key, place in read_header(file).places.items()}
     try:
         with zipfile.ZipFile(file) as archive:
             [contents] = [name for name in archive.namelist() if name.endswith("/data.pkl")]

@@ -11,10 +11,10 @@ from typing import Any
 from torch import Tensor
 
 from innerproduct.base.errors import UserError
-from innerproduct.formats.layers import is_in_out, layer_named
+from innerproduct.formats.container import Settings
 from innerproduct.formats.lora.header import is_among, is_targeted, plain_key
-from innerproduct.formats.protocol import Stored, Weights
-from innerproduct.formats.wrappers import unwrap
+from innerproduct.formats.protocol import ALL, Stored, Weights, cut
+from innerproduct.formats.skeleton import is_in_out, layer_named
 
 PART = re.compile(r"(.+?)((?:\.base_layer)*)\.lora_(embedding_[AB]|[AB]|magnitude_vector)(?:\.weight|(\.bias))?")
 TOKEN_ROWS = ".trainable_tokens_delta"
@@ -27,7 +27,7 @@ class Update:
     in_out: bool = False  # an output's weights are a column
 
 
-class Worked:
+class Computed(Weights):
     """Weights that are worked out as they are read."""
 
     def __init__(self) -> None:
@@ -37,24 +37,21 @@ class Worked:
     def add(self, name: str, stored: Stored, make: Callable[[], Tensor]) -> None:
         self.tensors[name], self._makers[name] = stored, make
 
-    def read(self, name: str) -> Tensor:
-        return self._makers[name]()
-
-    def blocks(self, name: str, output: int) -> None:
-        return None
+    def read(self, name: str, rows: slice = ALL) -> Tensor:
+        return cut(self._makers[name](), rows)
 
 
-class Lora:
+class LoraTensors:
     """All names are still the adapter's own, which may be those of an older transformers."""
 
-    def __init__(self, own: Weights, config: dict[str, Any], skeleton: Any, file: str) -> None:
+    def __init__(self, own: Weights, config: Settings, skeleton: Any, file: str) -> None:
         self.own, self.config, self.skeleton, self.file = own, config, skeleton, file
-        self.whole, self.token_rows, self.changes = Worked(), Worked(), Worked()  # changes are scale · B @ A
+        self.whole, self.token_rows, self.changes = Computed(), Computed(), Computed()  # changes are scale · B @ A
         self.updates: dict[str, Update] = {}
         wrappers = defaultdict[tuple[str, int], dict[str, str]](dict)
         for key, stored in own.tensors.items():
-            name, read = plain_key(unwrap(key)), partial(own.read, key)
-            if found := PART.fullmatch(unwrap(key)):
+            name, read = plain_key(key), partial(own.read, key)
+            if found := PART.fullmatch(key):
                 wrappers[found[1], found[2].count(".")][found[3] + (found[4] or "")] = key
             elif key.endswith(TOKEN_ROWS):
                 self.token_rows.add(name.replace(TOKEN_ROWS, ".weight"), stored, read)
@@ -70,7 +67,7 @@ class Lora:
 
     def _add_update(self, layer: str, depth: int, parts: dict[str, str]) -> None:
         is_table = "embedding_A" in parts
-        a, b = (parts.get(f"embedding_{one}" if is_table else one) for one in "AB")
+        a, b = (parts.get(f"embedding_{factor}" if is_table else factor) for factor in "AB")
         if not a or not b:
             raise self.refusal(f"it lacks lora_{'B' if a else 'A'} for {layer}")
         if not len(self.own.tensors[a].shape) == len(self.own.tensors[b].shape) == 2:
@@ -124,4 +121,4 @@ class Lora:
 
     def _setting(self, key: str, patterns: str, name: str) -> float:
         given = self.config[patterns]
-        return next((given[one] for one in given if re.match(rf"(.*\.)?({one})$", name)), self.config[key])
+        return next((given[each] for each in given if re.match(rf"(.*\.)?({each})$", name)), self.config[key])

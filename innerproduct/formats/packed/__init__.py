@@ -1,1 +1,0 @@
-"""Quantised safetensors, read as the plain matrices that they stand for."""

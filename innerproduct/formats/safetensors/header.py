@@ -1,96 +1,112 @@
-"""What a weights file says of itself, and whether the rest of the file bears it out."""
+"""A transformers checkpoint: safetensors or .bin files, whole or in shards, plain or quantised."""
 
 import json
 import math
+import re
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from innerproduct.base.errors import UserError
-from innerproduct.formats.packed.header import values_per_element
-from innerproduct.sources.unfetchable import Damaged
+from innerproduct.base.errors import UserError, listing
+from innerproduct.formats.container import Checkpoint, Container, Description, Locate, Runtime, Settings
+from innerproduct.formats.errors import Damaged, PartMissing, damaged
+from innerproduct.formats.protocol import Weights
+from innerproduct.formats.quant_method import QuantMethod, find_method
+from innerproduct.formats.safetensors.binary import first_bytes, read_header
 
-HEADER_BYTES = 100_000_000  # the format's own limit
-# By safetensors' name: PyTorch's name, and the bytes of one value.
-DTYPES = {
-    **{f"F{bits}": (f"float{bits}", bits // 8) for bits in (16, 32, 64)},
-    **{f"I{bits}": (f"int{bits}", bits // 8) for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": (f"uint{bits}", bits // 8) for bits in (8, 16, 32, 64)},
-    **{"BF16": ("bfloat16", 2), "BOOL": ("bool", 1), "C64": ("complex64", 8), "F8_E8M0": ("float8_e8m0fnu", 1)},
-    **{"F8_E4M3": ("float8_e4m3fn", 1), "F8_E4M3FNUZ": ("float8_e4m3fnuz", 1)},
-    **{"F8_E5M2": ("float8_e5m2", 1), "F8_E5M2FNUZ": ("float8_e5m2fnuz", 1)},
-}
+# In the order in which transformers prefers them.
+ENTRIES = ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"]
+SHARD = re.compile(r"(model|pytorch_model)-\d+-of-(?P<count>\d+)\.(safetensors|bin)")
+# Tensors that only a quantised checkpoint has. `weight_scale` is not among them, as it tells only beside a `weight`.
+QUANTISED_PARTS = re.compile(r"\.(qweight|weight_packed|SCB|absmax)$|_proj_blocks$")
+SCALE_ENDINGS = (".weight_scale", ".weight_scale_inv", ".scales")
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where one tensor lies in a safetensors file."""
+class Safetensors(Container):
+    methods: tuple[type[QuantMethod], ...]
 
-    dtype: str
-    shape: tuple[int, ...]
-    start: int
-    size: int
+    def find(self, names: Collection[str]) -> list[str]:
+        """Each is a weights file or an index of shards."""
+        return [entry for entry in ENTRIES if entry in names]
 
+    def checkpoints(self, names: Collection[str], locate: Locate) -> list[list[str]]:
+        """Shards that an earlier save left behind have no index, and an index that it left has no shards."""
+        found = [files for files in super().checkpoints(names, locate) if not files[0].endswith(".json")]
+        return [list(files) for files in dict.fromkeys(map(tuple, _whole_sets(names) + found))]
 
-def count_values(path: Path, settings: dict[str, Any]) -> int:
-    """About how many weights a file holds. Refuses one that is cut short."""
-    if path.suffix == ".safetensors":
-        places = read_header(path).items()
-        each = (math.prod(one.shape) * values_per_element(name, one.dtype, settings) for name, one in places)
-        return round(sum(each))
-    start = _first_bytes(path)
-    if not start or (start.startswith(b"PK") and not zipfile.is_zipfile(path)):
-        raise damaged(path, "its table of contents is missing")
-    # The format has no header to read.
-    return path.stat().st_size // (2 if "16" in str(settings.get("dtype") or settings.get("torch_dtype")) else 4)
-
-
-def read_header(path: Path) -> dict[str, Place]:
-    length, size = int.from_bytes(_first_bytes(path), "little"), path.stat().st_size
-    if length > min(size - 8, HEADER_BYTES):
-        raise damaged(path, "its header is incomplete")
-    with path.open("rb") as stream:
-        stream.seek(8)
+    def files(self, name: str, names: Collection[str], locate: Locate) -> list[str]:
+        if not name.endswith(".json"):
+            return [name]
         try:
-            listed = json.loads(stream.read(length)).items()
-            places = {name: _place(path, name, one, 8 + length) for name, one in listed if name != "__metadata__"}
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise damaged(path, "its header cannot be read") from None
-    end = 8 + length
-    for name, place in sorted(places.items(), key=lambda item: (item[1].start, item[1].size)):
-        if place.start != end:
-            raise damaged(path, f"its header does not put {name} where the tensor before it ends")
-        end += place.size
-    if size != end:
-        raise damaged(path, f"it has {size:,} bytes where its header promises {end:,}")
-    return places
+            shards = sorted(set(json.loads(locate(name).read_bytes())["weight_map"].values()))
+            missing = [shard for shard in shards if shard not in names]
+            if not shards or not all(isinstance(shard, str) for shard in shards):
+                raise ValueError
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise Damaged(f"{name} is not a valid index of shards. Copy or download it again.") from None
+        for whole in _whole_sets(names):
+            if Path(whole[0]).suffix == Path(shards[0]).suffix and (missing or set(shards) < set(whole)):
+                raise Damaged(
+                    f"{name} is stale: it lists {listing(shards, 2)}, but the whole set of shards beside it is "
+                    f"{listing(whole, 2)}. Use the index that was saved with those, or save the model again."
+                )
+        if missing:
+            raise PartMissing(
+                f"the shard {listing(missing)}, which {name} lists, is missing. Copy or download it again.", missing
+            )
+        return shards
 
-
-def damaged(path: Path, how: str) -> Damaged:
-    return Damaged(f"{path.name} is truncated or damaged: {how}. Delete it, and copy or download it again.")
-
-
-def _first_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as stream:
-            start = stream.read(8)
-    except OSError as error:
-        raise UserError(f"{path.name} cannot be read: {error.strerror}.") from None
-    if start == b"version ":
-        raise Damaged(f"{path.name} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.")
-    return start
-
-
-def _place(path: Path, name: str, listed: dict[str, Any], data_start: int) -> Place:
-    shape, (start, end) = tuple(listed["shape"]), listed["data_offsets"]
-    if len(shape) > 64 or not all(type(number) is int and 0 <= number < 2**63 for number in (*shape, start, end)):
-        raise ValueError
-    if listed["dtype"] not in DTYPES:
-        raise UserError(f"{path.name} stores {name} as {listed['dtype']}, a type that is not read here. Convert it.")
-    dtype, width = DTYPES[listed["dtype"]]
-    if math.prod(shape) * width != end - start:
-        raise damaged(
-            path, f"its header gives {name} the shape {list(shape)}, which does not fill {end - start:,} bytes"
+    def describe(self, checkpoint: Checkpoint) -> Description:
+        settings, method = checkpoint.settings, find_method(self.methods, checkpoint.settings)
+        runtime = Runtime(not_run=method.not_run() if method else [])
+        if not checkpoint.is_downloaded:
+            return Description(settings, runtime=runtime)
+        return Description(
+            settings, sum(self._values(path, settings, method) for path in checkpoint.paths), [], runtime
         )
-    return Place(dtype, shape, data_start + start, end - start)
+
+    def open(self, checkpoint: Checkpoint) -> Weights:
+        from innerproduct.formats.safetensors.quantised import QuantisedWeights
+        from innerproduct.formats.safetensors.reader import PlainWeights
+
+        stored = PlainWeights(checkpoint.paths)
+        if method := find_method(self.methods, checkpoint.settings):
+            return QuantisedWeights(stored, method, checkpoint)
+        _check_not_quantised(stored.tensors)
+        return stored
+
+    def _values(self, path: Path, settings: Settings, method: QuantMethod | None) -> int:
+        """About how many weights a file holds. Refuses one that is cut short."""
+        if path.suffix == ".safetensors":
+            header = read_header(path)
+            for kind in self.methods:
+                kind.check_writer(header.writer, settings)
+            return sum(
+                round(math.prod(place.shape) * (method.values_per_element(name, place.dtype) if method else 1))
+                for name, place in header.places.items()
+            )
+        start = first_bytes(path)
+        if not start or (start.startswith(b"PK") and not zipfile.is_zipfile(path)):
+            raise damaged(path, "its table of contents is missing")
+        # The format has no header to read.
+        return path.stat().st_size // (2 if "16" in str(settings.get("dtype") or settings.get("torch_dtype")) else 4)
+
+
+def _check_not_quantised(names: Collection[str]) -> None:
+    """Codes read without their scales are other weights."""
+    layers = [name.removesuffix(".weight") for name in names if name.endswith(".weight")]
+    scales = [layer + ending for layer in layers for ending in SCALE_ENDINGS if layer + ending in names]
+    if found := scales + [name for name in names if QUANTISED_PARTS.search(name)]:
+        raise UserError(
+            f"its weights are quantised (it holds {listing(found, 1)}), but config.json has no quantization_config "
+            "to say how. Restore that setting, or use the unquantised checkpoint."
+        )
+
+
+def _whole_sets(names: Collection[str]) -> list[list[str]]:
+    sets: dict[tuple[str, ...], list[str]] = {}
+    for shard in filter(None, map(SHARD.fullmatch, sorted(names))):
+        sets.setdefault(shard.groups(), []).append(shard[0])
+    return [shards for (_, count, _), shards in sets.items() if len(shards) == int(count)]

@@ -2,38 +2,40 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-from innerproduct.formats.packed.header import Packing
-from innerproduct.formats.protocol import Blocks, Weights
+from innerproduct.formats.protocol import Blocks, Grid, Weights
+from innerproduct.formats.quant_method import QuantMethod
 
 WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
+Method = TypeVar("Method", bound=QuantMethod)
 
 
-class Unreadable(Exception):
-    """The tensor `name` is not what its format needs. The reader adds the file's name."""
+class Misfit(Exception):
+    """The stored tensor `part` is not what its format needs. The reader adds the file's name."""
 
-    def __init__(self, name: str, how: str) -> None:
-        super().__init__(f"{name} {how}")
-        self.name = name
+    def __init__(self, part: str, how: str, lacks_part: bool = False) -> None:
+        super().__init__(f"{part} {how}")
+        self.part, self.lacks_part = part, lacks_part
 
 
-class Matrix(ABC):
+class QuantMatrix(ABC, Generic[Method]):
     """Making one checks the shapes of its parts against each other, so `values` never meets an absurd size."""
 
     name: str  # of the tensor that it stands for
     shape: tuple[int, ...]
     format: str
-    bits: int
-    from_layer = False  # true where its maker stores every layer [out, in], GPT-2's Conv1D too
+    grid: Grid
+    out_in = False  # true where its maker stores every layer [out, in], GPT-2's Conv1D too
 
-    def __init__(self, stored: Weights, packing: Packing, first: str) -> None:
-        self.stored, self.packing, self.first = stored, packing, first
-        self.layer = first.rpartition(".")[0]
-        self.parts = {first}
+    def __init__(self, stored: Weights, method: Method, codes: str) -> None:
+        self.stored, self.method, self.codes = stored, method, codes
+        self.layer = codes.rpartition(".")[0]
+        self.parts = {codes}
         self.describe()
 
     @staticmethod
@@ -43,30 +45,37 @@ class Matrix(ABC):
 
     @abstractmethod
     def describe(self) -> None:
-        """Set the name, shape, format and bits, and claim the other parts."""
+        """Set the name, shape, format and grid, and claim the other parts."""
 
     @abstractmethod
-    def values(self) -> Tensor:
-        """In float32."""
+    def values(self, rows: slice) -> Tensor:
+        """In float32. `rows` has a start and a stop, and is not empty."""
 
     @abstractmethod
     def blocks(self, output: int) -> Blocks: ...
+
+    def contradictions(self) -> Iterator[str]:
+        """Each way in which the config tells a runtime something else of this matrix, to follow the layer's name."""
+        return iter(())
 
     def claim(
         self, name: str, *shapes: tuple[int, ...], dtypes: Collection[str] = (), dims: int = 0
     ) -> tuple[int, ...]:
         """Take a tensor as a part of this matrix, if it has one of these shapes and dtypes. Gives its shape."""
         if name not in self.stored.tensors:
-            raise Unreadable(self.first, f"has no {name} beside it")
+            raise Misfit(self.codes, f"has no {name} beside it", lacks_part=True)
         found = self.stored.tensors[name]
         if shapes and found.shape not in shapes:
-            raise Unreadable(name, f"is {list(found.shape)}, where the rest of its matrix needs {list(shapes[0])}")
+            raise Misfit(name, f"is {list(found.shape)}, where the rest of its matrix needs {list(shapes[0])}")
         if not math.prod(found.shape) or (dims and len(found.shape) != dims):
-            raise Unreadable(name, f"is {list(found.shape)}, which is no shape for it")
+            raise Misfit(name, f"is {list(found.shape)}, which is no shape for it")
         if dtypes and found.format not in dtypes:
-            raise Unreadable(name, f"is {found.format}, not {' or '.join(dtypes)}")
+            raise Misfit(name, f"is {found.format}, not {' or '.join(dtypes)}")
         self.parts.add(name)
         return found.shape
+
+    def has(self, ending: str) -> bool:
+        return f"{self.layer}.{ending}" in self.stored.tensors
 
 
 def unpack(words: Tensor, bits: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""GPTQ, as AutoGPTQ and GPTQModel write it."""

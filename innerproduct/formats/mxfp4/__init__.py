@@ -1,0 +1,1 @@
+"""MXFP4, as the experts of gpt-oss are stored."""
