@@ -72,13 +72,13 @@ def _name_config(settings: Settings, articles: list[Path], must_be_sure: bool) -
     """The same name means another number under another config, and --fix would write that one."""
     here = own_config()
     used = settings.files or here
-    others = [file for file in here if file.resolve() not in [config.resolve() for config in used]]
+    others = [file for file in here if [file.resolve()] != [config.resolve() for config in used]]
     if not used:
         folders = (folder for article in articles for folder in article.resolve().parents if folder.is_dir())
         within = [folder for folder in folders if folder not in Path.cwd().parents and os.access(folder, os.R_OK)]
         others = [file for folder in within for file in own_config(folder)]
     named = ", ".join(map(str, used)) or "the built-in one, as this folder has no config.yaml"
-    print(visible(f"Config: {named}" + (f" (not {others[0]})" if others else "")), flush=True)
+    print(visible(f"Config: {named}" + (f" (not {others[0]})" if others and others[0] not in used else "")), flush=True)
     if others and must_be_sure:
         origin = f"the last run here used {named}" if used else "this folder has no config.yaml"
         raise UserError(f"{origin}, and there is also {others[0]}. Say which the article is about with --configfile.")
