@@ -25,6 +25,7 @@ rule all:
 include: "workflow/rules/fetch.smk"
 include: "workflow/rules/measure.smk"
 include: "workflow/rules/compare.smk"
+include: "workflow/rules/series.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/publish.smk"
 

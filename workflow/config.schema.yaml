@@ -44,6 +44,12 @@ properties:
   compare_text: *path
   compare_costs: {type: boolean, default: false}
   inputs: {$ref: inputs.schema.yaml}
+  track:
+    type: array
+    maxItems: 24
+    uniqueItems: true
+    items: {type: string, minLength: 1, maxLength: 1000}
+    default: [surprise.loss, copying.second_loss, copying.best_induction, rank.target.probability, cases.accuracy]
   device: {type: string, default: cpu}
   threads: {type: integer, minimum: 1, maximum: 1024, default: 2}
   memory_gb: {type: number, minimum: 0.1, maximum: 100000}

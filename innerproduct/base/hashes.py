@@ -28,10 +28,19 @@ def settled_stamp(path: Path) -> Stamp:
     return found
 
 
+def have_changed(stamps: Mapping[str, Stamp]) -> list[str]:
+    def holds(path: str) -> bool:
+        try:
+            return stamp(Path(path)) == stamps[path]
+        except OSError:
+            return False
+
+    return [path for path in stamps if not holds(path)]
+
+
 def check_unchanged(stamps: Mapping[str, Stamp]) -> None:
-    for path, expected in stamps.items():
-        if not (file := Path(path)).is_file() or stamp(file) != expected:
-            raise UserError(f"{path} changed while it was in use, so nothing made from it was kept. Run again.")
+    for path in have_changed(stamps):
+        raise UserError(f"{path} changed while it was in use, so nothing made from it was kept. Run again.")
 
 
 class Hashes:

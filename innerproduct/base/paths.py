@@ -39,5 +39,9 @@ def step_folder(step: str, model: str | None) -> str:
     return f"models/{folder_name(model)}/{step}" if model else f"foundations/{step}"
 
 
+def series_folder(series: str) -> str:
+    return f"series/{series}"
+
+
 def comparison_folder(a: str, b: str) -> str:
     return f"comparisons/{folder_name(a)}/{folder_name(b)}"

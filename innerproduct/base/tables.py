@@ -1,21 +1,24 @@
 """Rows of results as CSV."""
 
 import csv
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import pandas as pd
 
 from innerproduct.text import spreadsheet_safe
 
 Rows = Sequence[Mapping[str, Any]]
 
 
-def to_csv(rows: Rows | pd.DataFrame) -> str:
-    records = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
-    cells = [{spreadsheet_safe(str(column)): _cell(value) for column, value in row.items()} for row in records]
-    # As objects, so that one empty cell does not turn a column of large integers into floats.
-    return pd.DataFrame(cells, dtype=object).to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+def to_csv(rows: Rows, columns: Sequence[str] = ()) -> str:
+    """With `columns`, a table of no rows still has its header."""
+    cells = [{spreadsheet_safe(str(column)): _cell(value) for column, value in row.items()} for row in rows]
+    header = list(dict.fromkeys([*columns, *(column for row in cells for column in row)]))
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, header, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    writer.writerows(cells)
+    return stream.getvalue()
 
 
 def _cell(value: Any) -> Any:

@@ -39,6 +39,7 @@ class Entry:
     trust_remote_code: bool = False
     steps: tuple[str, ...] | None = None  # as listed; without a list, the default ones
     series: str | None = None  # the entry's own name, where it stands for several revisions or checkpoints
+    found: bool = False  # in a training run's folder, and not listed by the user
     base_entry: "Entry | None" = None  # the model that `base` names
 
 
@@ -132,7 +133,7 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
     fields["subfolder"] = inner.as_posix() if inner.parts else None
     entry = Entry(**fields)
     series = [
-        replace(entry, name=f"{entry.name}@{revision}", revision=revision, series=entry.name)
+        replace(entry, name=f"{entry.name}@{revision}", revision=revision, series=entry.name, found=not revisions)
         for revision in map(str.strip, revisions or _checkpoints(entry))
     ]
     return [one if one.repo else replace(one, subfolder=str(inner / one.revision)) for one in series] or [entry]

@@ -32,6 +32,7 @@ class Settings:
     inputs: dict[str, Any]
     given_inputs: frozenset[str]  # those that the user set
     foreign_inputs: dict[str, str]  # those that a user's step reads and that are not of the shipped type, with why not
+    track: list[str]
     device: str
     threads: int
     memory: int | None  # in bytes
@@ -79,7 +80,7 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
     names = [entry.name for entry in models]
     if any("models" in layer for layer in own) and not any("compare" in layer for layer in own):
         settings["compare"] = [pair for pair in settings["compare"] if set(pair) <= set(names)]
-    as_typed = ("compare_costs", "inputs", "device", "threads", "strict", "report", "export")
+    as_typed = ("compare_costs", "inputs", "track", "device", "threads", "strict", "report", "export")
     return Settings(
         files=list(files),
         resolved=settings,

@@ -4,10 +4,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from innerproduct.base.paths import step_folder
 from innerproduct.config.steps import Step
 from innerproduct.pipeline.cache import load, load_folders
 from innerproduct.pipeline.depfile import Recorder
 from innerproduct.pipeline.jobs import Plot
+from innerproduct.results import series
 from innerproduct.results.collect import Contents
 from innerproduct.results.outcome import Outcome
 
@@ -29,7 +31,8 @@ def draw(plot: Plot, entries: list[str]) -> Outcome:
 
 
 def collect(contents: Contents) -> Outcome:
-    return Outcome(contents.collect(load))
+    numbers = contents.collect(load)
+    return Outcome(numbers, series.tables(numbers))
 
 
 def judge(collected: str, files: list[Path], steps: dict[str, Step], export: dict[str, Any]) -> Outcome:
@@ -42,7 +45,9 @@ def render(numbers: str, layout: dict[str, list[str]], settings: dict[str, Any])
     """Its numbers name the user's templates that it read."""
     from innerproduct.report.build import build_report
 
-    results, folders = load(numbers).numbers, load_folders(layout)
+    results = load(numbers).numbers
+    unseen = tuple(step_folder("", model) for model in results["models"].keys() - series.followed(results))
+    folders = load_folders({folder: entries for folder, entries in layout.items() if not folder.startswith(unseen)})
     recorder, own = Recorder(), Path("templates")
     with recorder.recording() if own.is_dir() else nullcontext():
         files = build_report(results, folders, settings)

@@ -35,13 +35,16 @@ def load(path: str) -> Outcome:
 
 def load_folders(layout: dict[str, list[str]]) -> dict[str, Folder]:
     """`layout` has, for each folder under results/, the entries whose files go there."""
-    folders = {}
-    for folder, paths in layout.items():
-        outcomes = {path: load(path) for path in paths}
-        files = {name: content for outcome in outcomes.values() for name, content in outcome.files.items()}
-        plots = [outcome for path, outcome in outcomes.items() if Path(path).parent.name == "plot"]
-        folders[folder] = Folder(files, next((plot.failed for plot in plots if plot.failed), None))
-    return folders
+    files: dict[str, dict[str, bytes]] = {folder: {} for folder in layout}
+    plot_failures = {}
+    for folder, path in ((folder, path) for folder, paths in layout.items() for path in paths):
+        outcome = load(path)
+        if outcome.failed and Path(path).parent.name == "plot":
+            plot_failures[folder] = outcome.failed
+        for name, content in outcome.files.items():
+            place = Path(folder, name)  # a name may lead on into a folder below
+            files.setdefault(place.parent.as_posix(), {})[place.name] = content
+    return {folder: Folder(held, plot_failures.get(folder)) for folder, held in files.items()}
 
 
 def usable_key(rule: str, key: str, needs_depfile: bool = False) -> str:

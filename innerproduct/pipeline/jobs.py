@@ -29,6 +29,7 @@ class Job:
     may_fail: bool = False  # the report is still built, and shows the failure
     shares_input: bool = False  # with a step of the user's, so that a value that does not suit it is no mistake
     plot: Plot | None = None
+    earlier: dict[str, str] = field(default_factory=dict)  # the revisions that a change is measured from
     # The rest is for jobs that need torch. Those of one `worker` take turns in one process.
     worker: str | None = None
     loads: bool = False  # weights

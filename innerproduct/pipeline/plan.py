@@ -17,14 +17,18 @@ from innerproduct.pipeline.cache import entry_path, load, next_key, usable_key
 from innerproduct.pipeline.depfile import Depfile
 from innerproduct.pipeline.jobs import Job, Machine, Plot
 from innerproduct.pipeline.keys import Files, Read
+from innerproduct.pipeline.series import find_series, tracked_numbers
 from innerproduct.results.collect import Contents, Provenance
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.series import Series
 from innerproduct.sources import fit
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
 PRELOAD, STEP_ARGS = "innerproduct.pipeline.preload", "innerproduct.pipeline.step_args"
 FIGURES = "innerproduct.report.figures"
+MATRICES = "series-matrices"  # which no step can be called
 TORCH_MB = 500
+PLOTTED_REVISIONS = 8  # in a longer series, only those that the report follows get their steps' plots
 # Whether a step is planned at all, for a model or, with None, for none. The step "compare" stands for the comparisons.
 Wanted = Callable[[str, str | None], bool]
 
@@ -93,6 +97,13 @@ class Planner:
         self._entries = {entry.name: entry for entry in settings.models}
         self._megabytes = {source.name: fit.worker_bytes(source, machine.memory) // 10**6 for source in sources}
         self._inputs = {name: self._read_inputs(step) for name, step in steps.items()}
+        self._series = find_series(sources, tracked_numbers(settings)) if self._wanted("series", None) else []
+        self._unfollowed, self._unplotted = set[str](), set[str]()
+        for series in self._series:
+            present = [each.model for each in series.revisions if self.plan.sources[each.model].status != UNAVAILABLE]
+            earlier = set(present[:-1]) - {name for pair in settings.compare for name in pair}
+            self._unfollowed |= earlier
+            self._unplotted |= earlier if len(present) > PLOTTED_REVISIONS else set()
         self._fetched: dict[str, list[str]] = {}
         # The user may have meant something else by these than the shipped steps do.
         shared = {name for step in steps.values() if step.own for name in step.inputs}
@@ -102,6 +113,7 @@ class Planner:
         """`architectures` are those that the user's own claims name."""
         plan, contents = self.plan, self.plan.contents
         plan.claims_files += own_claims
+        contents.series = [self._measure_series(series) for series in self._series]
         contents.models = {name: self._measure_model(source) for name, source in plan.sources.items()}
         foundations = [step for name, step in self.steps.items() if step.is_foundation and self._wanted(name, None)]
         contents.foundations = {step.name: self._foundation(step) for step in foundations}
@@ -191,9 +203,25 @@ class Planner:
             f"{STEPS}.{step.name}", "innerproduct.pipeline.tasks" if step.is_foundation else STEP_ARGS
         )
 
-    def _measure(self, step: Step, source: Source) -> str:
+    def _in_worker_of(self, source: Source, rule: str, title: str) -> Job:
         place = list(self.plan.sources).index(source.name)
-        job = Job(rule=step.name, title=f"{source.name}: {step.name}", worker=f"model{place}", priority=1000 - place)
+        return Job(rule=rule, title=f"{source.name}: {title}", worker=f"model{place}", priority=1000 - place)
+
+    def _measure_series(self, series: Series) -> Series:
+        sources = [self.plan.sources[each.model] for each in series.revisions]
+        sources = [source for source in sources if source.status == MEASURED and not source.fault]
+        entries = {}
+        for at, source in enumerate(sources):
+            earlier = {"first": sources[0], **({"previous": sources[at - 1]} if at else {})}
+            job = replace(self._in_worker_of(source, MATRICES, "how far its matrices moved"), loads=True)
+            job = replace(self._on_models(job, [source, *earlier.values()]), models=[source.name], loads=False)
+            job.earlier = {label: other.name for label, other in earlier.items()}
+            identity = [{label: other.identity for label, other in earlier.items()}, keys.versions(["torch"])]
+            entries[source.name] = self._add(job, identity, self.files.code(STEP_ARGS), self._weights(source))
+        return replace(series, revisions=[replace(each, matrices=entries.get(each.model)) for each in series.revisions])
+
+    def _measure(self, step: Step, source: Source) -> str:
+        job = self._in_worker_of(source, step.name, step.name)
         job.loads, job.shares_input = (
             "model" in step.parameters,
             not step.own and bool(self._shared_inputs & {*step.inputs}),
@@ -202,11 +230,12 @@ class Planner:
         read = [self._code_of(step), self._inputs[step.name]]
         read += [self._weights(source)] if job.loads or source.trust_remote_code else []
         entry = self._add(job, [source.architecture, *[True] * job.shares_input], *read)
-        return self._lay_out(entry, step_folder(step.name, source.name), self._plot_of(step, "plot"), [source.name])
+        plot = None if source.name in self._unplotted else self._plot_of(step, "plot")
+        return self._lay_out(entry, step_folder(step.name, source.name), plot, [source.name])
 
     def _foundation(self, step: Step) -> str:
         code, threads = self._code_of(step), None
-        job = Job(rule=step.name, title=step.name, may_fail=True, preload=["innerproduct.base.tables"])
+        job = Job(rule=step.name, title=step.name, may_fail=True, preload=["numpy"])
         if "torch" in code.libraries:
             job.preload, job.worker, threads = ["torch"], "foundations", self.plan.machine.threads
         entry = self._add(job, threads, code, self._inputs[step.name])
@@ -245,8 +274,9 @@ class Planner:
 
     def _plot_across(self) -> None:
         contents = self.plan.contents
+        results = {model: of_model for model, of_model in contents.results.items() if model not in self._unfollowed}
         for name, step in self.steps.items():
-            entries = {model: of_model[name] for model, of_model in contents.results.items() if name in of_model}
+            entries = {model: of_model[name] for model, of_model in results.items() if name in of_model}
             if entries and (plot := self._plot_of(step, "plot_all")):
                 self._plot(replace(plot, across=[*entries]), f"across/{name}", [*entries.values()])
         pairs = {(a, b): entry for a, b, entry in contents.comparisons if entry}
@@ -259,7 +289,8 @@ class Planner:
         entry = self._add(
             Job(rule="collect", title="collect", needs=contents.entries(), priority=1), repr(contents), code
         )
-        if any(source.series for source in self.plan.sources.values()):
+        if contents.series:
+            self._lay_out(entry, ".")
             self._plot(Plot("revisions"), "across/revisions", [entry])
         return entry
 
@@ -272,7 +303,7 @@ class Planner:
         read = self.files.data(claims | named | files_under(ARCHITECTURES))
         steps = {name: (step.parameters, step.own) for name, step in self.steps.items()}
         job = Job(rule="claims", title="judge the claims", needs=[collected], priority=1)
-        job.preload = ["innerproduct.claims.judge", "innerproduct.base.tables"]
+        job.preload = ["innerproduct.claims.judge"]
         code = self.files.code("innerproduct.claims.judge")
         return self._lay_out(self._add(job, [collected, steps, repr(self.settings.export)], code, read), ".")
 

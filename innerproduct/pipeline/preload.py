@@ -2,7 +2,6 @@
 
 import importlib
 
-import innerproduct.base.tables
 import innerproduct.pipeline.step_args
 import innerproduct.probe.architecture
 import innerproduct.probe.loading  # noqa: F401

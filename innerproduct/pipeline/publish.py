@@ -133,7 +133,12 @@ def _by_reason(failed: Iterable[tuple[str, str]]) -> list[str]:
 
 def _findings(numbers: Numbers) -> list[str]:
     waiting = [claim for claim in numbers["claims"] if claim["own"] and claim["verdict"] == "not run"]
-    lines = [f"Not run: {claim['id']}, because {claim['reason']}" for claim in waiting[:10]]
+    lines = [
+        f"Left out: {name}@{absent['revision']}: {absent['reason']}"
+        for name, series in numbers.get("series", {}).items()
+        for absent in series["left_out"]
+    ]
+    lines += [f"Not run: {claim['id']}, because {claim['reason']}" for claim in waiting[:10]]
     for claim in [claim for claim in numbers["claims"] if claim["verdict"] == "differs"][:10]:
         show = repr if isinstance(claim["measured"], str) else str  # a token's leading space must be seen
         measured = claim["shown"] or show(claim["measured"])

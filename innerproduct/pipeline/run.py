@@ -16,11 +16,13 @@ from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import write
+from innerproduct.base.hashes import have_changed
 from innerproduct.base.paths import CACHE, RESULTS
 from innerproduct.base.terminal import say, say_refusal
 from innerproduct.config.settings import load_config, remember_files
 from innerproduct.pipeline import publish
 from innerproduct.pipeline.cache import claim_folder, clear_partial_files, store
+from innerproduct.pipeline.depfile import Depfile
 from innerproduct.pipeline.jobs import Job
 from innerproduct.pipeline.plan import PRELOAD, Plan
 from innerproduct.pipeline.scheduler import Admission
@@ -29,6 +31,7 @@ from innerproduct.pipeline.snakemake_compat import Snakemake
 from innerproduct.pipeline.tasks import Action, Task, TaskError, unwritable
 from innerproduct.pipeline.workers import Worker, Workers
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.series import VANISHED
 from innerproduct.sources import fit
 from innerproduct.sources.source import Source
 
@@ -138,7 +141,11 @@ class Run:
         with self._workers.lend(job.worker, alone=bool(job.own_code)) as worker:
             error = self._load(worker, replace(task, action=load), last_try) if load and job.loads else None
             error = error or worker.do(task)
-        if error:
+        if error and any(source.series and have_changed(source.stamps) for source in map(self.source, job.models)):
+            with self._failing(log):  # a trainer may still be at work in the folder
+                Depfile(uncached=VANISHED).save(job.key)
+                store(job.path, Outcome(skipped=VANISHED))
+        elif error:
             with self._failing(log):
                 if error.refusal:
                     named = job.models and job.rule not in ("compare", "plot")
@@ -190,8 +197,9 @@ class Run:
 
     def _load(self, worker: Worker, task: Task, last_try: bool) -> TaskError | None:
         """A model that does not load is not tried again for its other jobs."""
-        name, compared = str(task.job.worker), {model for pair in self.settings.compare for model in pair}
-        loading = replace(task, prepares=True, forgiving=bool(compared & {*task.job.models}))
+        name, spared = str(task.job.worker), {model for pair in self.settings.compare for model in pair}
+        spared |= {entry.name for entry in self.settings.models if entry.found}
+        loading = replace(task, prepares=True, forgiving=bool(spared & {*task.job.models}))
         error = self._unloadable.get(name) or worker.do(loading)
         if error and last_try:
             self._unloadable[name] = error

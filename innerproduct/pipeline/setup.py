@@ -16,6 +16,7 @@ from innerproduct.pipeline.device import choose_device, choose_threads
 from innerproduct.pipeline.jobs import Machine
 from innerproduct.pipeline.keys import Files
 from innerproduct.pipeline.plan import Plan, Planner, Wanted
+from innerproduct.pipeline.series import check_track, resolve_models
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import SHAPES_ONLY
 
@@ -38,6 +39,7 @@ class Setup:
             read_cases(settings.inputs["cases"])
         for entry in settings.models:
             choose_steps(f"model {entry.series or entry.name!r}", entry.steps, self.steps)
+        check_track(settings, self.steps)
         self._claims_files = [] if partial else claims_files(settings.own_claims, names)
         claims, export = read_all(self._claims_files, names), {} if partial else settings.export
         self._architectures = architecture_files(claims)
@@ -64,7 +66,7 @@ class Setup:
         files = Files(resolver.hashes, self.steps)
         try:
             compared = {name for pair in settings.compare for name in pair}
-            sources = resolver.resolve(settings.models, download=False, tolerated=compared, dry_run=not writes)
+            sources = resolve_models(resolver, settings.models, compared, writes)
             plan = Planner(settings, self.steps, sources, machine, files, wanted).make(
                 self._claims_files, self._architectures
             )
@@ -75,8 +77,8 @@ class Setup:
         if writes:
             resolver.lock.save()
             _remember_keys(plan)
-        for source in sources:
-            if source.reason and names_absent:
+        for entry, source in zip(settings.models, sources, strict=True):
+            if source.reason and names_absent and not entry.found:  # those are named with the run's findings
                 left = "only its shapes are measured" if source.status == SHAPES_ONLY else "it is left out"
                 say(f"{source.name} could not be fetched, so {left}: {source.reason}")
             for note in source.notes:

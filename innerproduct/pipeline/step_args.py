@@ -22,6 +22,13 @@ def measure_foundation(step: str, inputs: dict[str, Any], on: Machine) -> Outcom
     return run_step(step, inputs)
 
 
+def measure_matrices(source: Source, earlier: dict[str, Source], on: Machine, key: str) -> Outcome:
+    from innerproduct.pipeline.drift import measure_drift
+
+    set_up_torch(on.threads)
+    return measure_drift(source, earlier, key)
+
+
 def load_model(source: Source, on: Machine) -> None:
     """The worker then holds it for all of the model's steps."""
     supply(source, ["model"], on.device, on.threads, on.memory)

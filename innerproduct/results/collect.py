@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from innerproduct.results.comparison import listed
 from innerproduct.results.numbers import FORMAT, Numbers
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.series import Series, summarise
 from innerproduct.sources.shapes import shape_settings
 from innerproduct.sources.source import MEASURED, Source
 
@@ -32,6 +33,7 @@ class Contents:
     models: dict[str, dict[str, Planned]] = field(default_factory=dict)  # by model, then by step
     foundations: dict[str, str] = field(default_factory=dict)
     comparisons: list[tuple[str, str, str | None]] = field(default_factory=list)
+    series: list[Series] = field(default_factory=list)
 
     @classmethod
     def of(cls, sources: list[Source], inputs: Numbers, provenance: Provenance) -> "Contents":
@@ -47,6 +49,7 @@ class Contents:
 
     def entries(self) -> list[str]:
         paths = [path for group in (*self.results.values(), self.foundations) for path in group.values()]
+        paths += [each.matrices for series in self.series for each in series.revisions if each.matrices]
         return list(dict.fromkeys([*paths, *(path for _, _, path in self.comparisons if path)]))
 
     def collect(self, load: Callable[[str], Outcome]) -> Numbers:
@@ -57,6 +60,12 @@ class Contents:
         for source in self.sources:
             planned = self.models[source["name"]]
             models[source["name"]] = _model(source, {step: outcome(each).stored() for step, each in planned.items()})
+        series = {
+            run.name: summarise(
+                run, models, {each.model: load(each.matrices) for each in run.revisions if each.matrices}
+            )
+            for run in self.series
+        }
         return {
             "format": FORMAT,
             "inputs": self.inputs,
@@ -64,6 +73,7 @@ class Contents:
             "identical_weights": _identical_weights(models),
             "foundations": {step: load(path).stored() for step, path in self.foundations.items()},
             "comparisons": [listed(a, b, outcome(each or NOT_FETCHED), models) for a, b, each in self.comparisons],
+            **({"series": series} if series else {}),
             "provenance": asdict(self.provenance),
         }
 

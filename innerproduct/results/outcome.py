@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
+
+from innerproduct.base.tables import to_csv
 
 SKIPPED, FAILED = "skipped", "failed"
 
@@ -18,8 +20,6 @@ class Outcome:
 
     @classmethod
     def of(cls, numbers: Mapping[str, Any], tables: Mapping[str, Any]) -> "Outcome":
-        from innerproduct.base.tables import to_csv  # pandas is slow to import, and reading results needs none
-
         if reserved := numbers.keys() & {SKIPPED, FAILED}:
             raise ValueError(
                 f"a step's numbers cannot hold the key {reserved.pop()!r}, which marks a step with no result"
@@ -66,6 +66,8 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if is_dataclass(value):
+        return plain(vars(value))
     if hasattr(value, "itertuples"):  # a DataFrame
         return plain(value.to_dict("records"))
     if hasattr(value, "tolist"):

@@ -1,0 +1,113 @@
+"""Before a series is planned: which revisions can be had, what they will download, and what the trainer logged."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.files import read_json
+from innerproduct.base.terminal import say
+from innerproduct.config.entries import Entry
+from innerproduct.config.schema import load_schema
+from innerproduct.config.settings import Settings
+from innerproduct.config.steps import Step, choose_steps
+from innerproduct.results.numbers import split_path
+from innerproduct.results.series import Logged, Revision, Series, in_order, step_in
+from innerproduct.sources.detect_format import blank_source
+from innerproduct.sources.resolve import Resolver
+from innerproduct.sources.source import UNAVAILABLE, Source
+
+
+def tracked_numbers(settings: Settings) -> dict[str, bool]:
+    """With whether each must lead somewhere. A default need not, since its step may be left out or replaced."""
+    defaults = load_schema("config")["properties"]["track"]["default"]
+    return {number.strip(): number.strip() not in defaults for number in settings.track}
+
+
+def check_track(settings: Settings, steps: Mapping[str, Step]) -> None:
+    on_models = {name for name, step in steps.items() if not step.is_foundation}
+    run = {
+        step for listed in {e.steps for e in settings.models if e.series} for step in choose_steps("", listed, steps)
+    }
+    for number in (number for number, needed in tracked_numbers(settings).items() if needed):
+        step = split_path(number)[0]["key"] or number
+        if step not in on_models:
+            raise UserError(
+                f"track names {number}, but no step on a model is called {step!r}. {suggest(step, on_models)}"
+            )
+        if not any(entry.series for entry in settings.models):
+            say(f"Note: {number} is not tracked, since no model has `revisions` or a folder of checkpoints.")
+        elif step not in run:
+            raise UserError(
+                f"track names {number}, but no series runs the step {step!r}. Add it to that model's `steps`."
+            )
+
+
+def resolve_models(resolver: Resolver, entries: list[Entry], compared: Collection[str], writes: bool) -> list[Source]:
+    """A checkpoint that was found in a run's folder and cannot be used is left out, unless none of them can be."""
+
+    def resolve(some: list[Entry], dry_run: bool) -> dict[str, Source]:
+        found = resolver.resolve(some, download=False, tolerated=compared, dry_run=dry_run)
+        return {source.name: source for source in found}
+
+    sources, errors = dict[str, Source](), dict[str, UserError]()
+    for entry in (entry for entry in entries if entry.found):
+        try:
+            sources |= resolve([entry], not writes)
+        except (UserError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else str(error).removeprefix(f"model {entry.name!r}: ")
+            errors[str(entry.series)] = UserError(f"model {entry.name!r}: {cause}")
+            sources[entry.name] = replace(blank_source(entry, UNAVAILABLE), reason=str(cause).partition("\n")[0])
+    for name in errors.keys() - {source.series for source in sources.values() if source.status != UNAVAILABLE}:
+        raise errors[name]
+
+    on_hub = [entry for entry in entries if entry.series and entry.repo]
+    sources |= resolve(on_hub, dry_run=True)
+    lacking = [sources.pop(entry.name) for entry in on_hub if sources[entry.name].lacks_files]
+    for name in dict.fromkeys(source.series for source in lacking):
+        _say_download(str(name), [source for source in lacking if source.series == name])
+    sources |= resolve([entry for entry in entries if entry.name not in sources], not writes)
+    return [sources[entry.name] for entry in entries]
+
+
+def find_series(sources: list[Source], track: dict[str, bool]) -> list[Series]:
+    found = []
+    for name in dict.fromkeys(source.series for source in sources if source.series):
+        members = {source.name: source for source in sources if source.series == name}
+        revisions = in_order([Revision(s.name, str(s.revision), step_in(str(s.revision))) for s in members.values()])
+        logs = (_logged(members[each.model]) for each in reversed(revisions))
+        found.append(Series(name, revisions, track, next(filter(None, logs), [])))
+    return found
+
+
+def _say_download(series: str, sources: list[Source]) -> None:
+    from innerproduct.sources.hub import check_access  # slow to import
+
+    sizes = dict.fromkeys((file for source in sources for file in _to_download(source)), 0)
+    with suppress(UserError):  # the download will say what is wrong
+        for file in sizes:
+            sizes[file] = check_access(*file) or 0
+    total = sum(sizes.values())
+    size = f"{total / 1e9:,.1f} GB" if total >= 1e9 else f"{total / 1e6:,.1f} MB"
+    unsure = "" if all(sizes.values()) else "at least "
+    say(f"{series}: {unsure}{size} will be downloaded, for {len(sources)} of its revisions.")
+
+
+def _to_download(source: Source) -> list[tuple[str, str, str]]:
+    own = [(str(source.repo), str(source.commit), name) for name in source.to_download]
+    return own + (_to_download(source.base) if source.base else [])
+
+
+def _logged(source: Source) -> list[Logged]:
+    """Transformers' Trainer writes its whole log so far into each checkpoint, and writes that file last."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if source.folder and not source.repo:
+            lines = read_json(Path(source.folder, "trainer_state.json"))["log_history"]
+            losses = [(line["step"], [line.get(key) for key in ("loss", "eval_loss")]) for line in lines]
+            return [
+                Logged(int(step), *(None if loss is None else float(loss) for loss in pair))
+                for step, pair in losses
+                if pair != [None, None]
+            ]
+    return []

@@ -1,0 +1,291 @@
+"""A series of revisions as numbers.json holds it: each tracked number by step, and what follows from those."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from innerproduct.base.errors import UserError
+from innerproduct.base.paths import series_folder
+from innerproduct.base.tables import to_csv
+from innerproduct.results.numbers import NoResult, Numbers, look_up, split_path
+from innerproduct.results.outcome import Outcome, plain
+from innerproduct.sources.source import UNAVAILABLE
+
+VANISHED = "its files were deleted or changed during the run"
+NAMED_STEP = re.compile(r"(?<![a-z])(?:steps?|checkpoint|ckpt|iter)[-_]?([0-9]+)(?![0-9a-z])", re.IGNORECASE)
+LONE_NUMBER = re.compile(r"(?![0-9a-f]{40}$)[^0-9]*([0-9]+)(?:[^0-9a-z][^0-9]*)?", re.IGNORECASE)
+# A matrix jumps where it moves this many times as far as in the median of the nearest intervals, of equal length.
+JUMP, NEAREST = 5, 3
+# Steps are spaced logarithmically where the longest interval is this many times the first.
+LOG_SPACING = 20
+
+
+@dataclass(frozen=True)
+class Revision:
+    model: str
+    revision: str
+    step: int | None
+    matrices: str | None = None  # the entry that says how far each moved
+
+
+@dataclass(frozen=True)
+class Logged:
+    """One line of a trainer's own log."""
+
+    step: int
+    loss: float | None
+    eval_loss: float | None
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    revisions: list[Revision]
+    track: dict[str, bool]  # for each number's name, whether it must lead somewhere
+    logged: list[Logged] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Move:
+    start: str
+    end: str
+    change: float
+
+
+@dataclass(frozen=True)
+class Point:
+    revision: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Tracked:
+    number: str
+    values: list[float | None]  # for each revision
+    gaps: list[dict[str, str]]  # each revision that has no value, and why
+    first: Point
+    last: Point
+    direction: str | None  # from the first to the last: "rose", "fell" or "level". None with one value
+    largest_move: Move | None
+    went_back: int  # in how many intervals it moved against that direction
+    largest_move_back: Move | None
+
+
+def step_in(revision: str) -> int | None:
+    """The whole number in a revision's name. Of several, the one that is called a step."""
+    found = NAMED_STEP.search(revision) or LONE_NUMBER.fullmatch(revision)
+    return int(found[1]) if found else None
+
+
+def in_order(revisions: list[Revision]) -> list[Revision]:
+    return sorted(revisions, key=lambda each: each.step or 0) if _have_steps(revisions) else revisions
+
+
+def summarise(series: Series, models: dict[str, Numbers], matrices: dict[str, Outcome]) -> Numbers:
+    """`matrices` holds the outcome of each revision's entry, by model."""
+    reasons = {each.model: _why_left_out(models[each.model], matrices.get(each.model)) for each in series.revisions}
+    kept = [each for each in series.revisions if not reasons[each.model]]
+    tracked = {number: _track(number, needed, kept, models) for number, needed in series.track.items()}
+    return plain(
+        {
+            "revisions": [{"model": each.model, "revision": each.revision, "step": each.step} for each in kept],
+            "left_out": [
+                {"revision": each.revision, "reason": reason}
+                for each in series.revisions
+                if (reason := reasons[each.model])
+            ],
+            "axis": _axis(kept),
+            "tracked": [found for found in tracked.values() if isinstance(found, Tracked)],
+            "untracked": [{"number": number, "reason": why} for number, why in tracked.items() if isinstance(why, str)],
+            "logged": series.logged,
+            **_matrices(series.revisions, kept, matrices),
+        }
+    )
+
+
+def followed(numbers: Numbers) -> list[str]:
+    """The models that the report follows: of a series only its last revision, and any that is compared."""
+    series = numbers.get("series", {})
+    shown = {each["model"] for run in series.values() for each in run["revisions"][-1:]}
+    shown |= {comparison[side] for comparison in numbers["comparisons"] for side in "ab"}
+    in_series = {name for name, run in series.items() if run["revisions"]}
+    return [
+        name for name, model in numbers["models"].items() if name in shown or model["source"]["series"] not in in_series
+    ]
+
+
+def tables(numbers: Numbers) -> dict[str, bytes]:
+    """By their paths under results/."""
+    files = {}
+    for name, run in numbers.get("series", {}).items():
+        places = [
+            (at, {"revision": each["revision"], "step": each["step"]}) for at, each in enumerate(run["revisions"])
+        ]
+        for file, listed, columns in (
+            ("series.csv", run["tracked"], {"number": None, "value": "values"}),
+            (
+                "matrices.csv",
+                run["matrices"],
+                {"tensor": None, "from_previous": "from_previous", "from_first": "from_first"},
+            ),
+        ):
+            rows = [
+                place | {column: item[key][at] if key else item[column] for column, key in columns.items()}
+                for at, place in places
+                for item in listed
+            ]
+            files[f"{series_folder(name)}/{file}"] = to_csv(rows, ["revision", "step", *columns]).encode()
+    return files
+
+
+def _have_steps(revisions: list[Revision]) -> bool:
+    """Two stages of one run may each count from 0, and then the steps do not give the order."""
+    return len({each.step for each in revisions} - {None}) == len(revisions)
+
+
+def _axis(revisions: list[Revision]) -> str:
+    if not _have_steps(revisions):
+        return "order"
+    lengths = _lengths(revisions)
+    return "log" if len(lengths) > 1 and max(lengths) >= LOG_SPACING * lengths[0] else "linear"
+
+
+def _lengths(revisions: list[Revision]) -> list[int]:
+    """Of each interval, in steps where those are known."""
+    stepped = _have_steps(revisions)
+    return [(b.step or 0) - (a.step or 0) if stepped else 1 for a, b in pairwise(revisions)]
+
+
+def _why_left_out(model: Numbers, matrices: Outcome | None) -> str | None:
+    if model["status"] == UNAVAILABLE:
+        return model["source"]["reason"]
+    return VANISHED if Outcome(skipped=VANISHED).stored() in (*model.values(), matrices and matrices.stored()) else None
+
+
+def _track(number: str, needed: bool, revisions: list[Revision], models: dict[str, Numbers]) -> Tracked | str:
+    """Or why no revision has that number."""
+    found: list[float | str] = []
+    mistakes = []
+    for each in revisions:
+        try:
+            found.append(_value(models[each.model], number))
+        except NoResult as why:
+            found.append(str(why))
+        except UserError as mistake:
+            found.append("its result has no such number")
+            mistakes.append(mistake)
+    points = [
+        Point(each.revision, value) for each, value in zip(revisions, found, strict=True) if not isinstance(value, str)
+    ]
+    if not points:
+        if needed and mistakes:
+            raise UserError(f"track: {mistakes[-1]}")
+        return str(found[-1]) if found else "every revision is left out"
+    moves = [Move(a.revision, b.revision, b.value - a.value) for a, b in pairwise(points) if a.value != b.value]
+    overall = points[-1].value - points[0].value
+    # One that ends where it began is taken to have set out the way of its first move.
+    back = [move for move in moves if (move.change > 0) != ((overall or moves[0].change) > 0)]
+    return Tracked(
+        number,
+        [None if isinstance(value, str) else value for value in found],
+        [
+            {"revision": each.revision, "reason": why}
+            for each, why in zip(revisions, found, strict=True)
+            if isinstance(why, str)
+        ],
+        points[0],
+        points[-1],
+        None if len(points) == 1 else "rose" if overall > 0 else "fell" if overall < 0 else "level",
+        _largest(moves),
+        len(back),
+        _largest(back),
+    )
+
+
+def _value(model: Numbers, number: str) -> float:
+    if split_path(number)[0]["key"] not in model:
+        raise NoResult("its step was not run")
+    value = look_up(model, number)
+    if value is None:
+        raise NoResult("it is not finite, or does not apply")
+    if not isinstance(value, int | float):
+        raise UserError(
+            f"{number} is not one number. `innerproduct names {number.partition('[')[0]}` lists those in it."
+        )
+    return int(value) if isinstance(value, bool) else value
+
+
+def _largest(moves: list[Move]) -> Move | None:
+    return max(moves, key=lambda move: abs(move.change), default=None)
+
+
+def _matrices(planned: list[Revision], kept: list[Revision], outcomes: dict[str, Outcome]) -> Numbers:
+    """A change that was measured from a revision which is now left out is not given."""
+    measured = [outcomes.get(each.model, Outcome(skipped="it has no weights")) for each in kept]
+    rows = [outcome.numbers.get("matrices", {}) for outcome in measured]
+    with_weights = [each for each in planned if each.matrices]
+    follows_kept = {b.model for a, b in pairwise(with_weights) if a in kept}
+    has_first = bool(with_weights) and with_weights[0] in kept
+    matrices: list[dict[str, Any]] = [
+        {
+            "tensor": tensor,
+            "from_previous": [
+                row.get(tensor, {}).get("previous") if each.model in follows_kept else None
+                for each, row in zip(kept, rows, strict=True)
+            ],
+            "from_first": [row.get(tensor, {}).get("first") if has_first else None for row in rows],
+        }
+        for tensor in dict.fromkeys(tensor for row in rows for tensor in row)
+    ]
+    names = [each.revision for each in kept]
+    changes = {matrix["tensor"]: matrix["from_previous"][1:] for matrix in matrices}  # in each interval
+    found = {
+        "unmeasured": [
+            {"revision": name, "reason": outcome.reason}
+            for name, outcome in zip(names, measured, strict=True)
+            if outcome.reason
+        ],
+        "not_finite": [
+            {"revision": name, "tensors": tensors}
+            for name, outcome in zip(names, measured, strict=True)
+            if (tensors := outcome.numbers.get("not_finite"))
+        ],
+        "frozen": _frozen(changes, names),
+        "jumps": _jumps(changes, names, _lengths(kept)),
+    }
+    examined = len(kept) > 2 and bool(changes) and all(map(all, changes.values()))
+    return {"matrices": matrices, **found, "steady": examined and not any(found.values())}
+
+
+def _frozen(changes: dict[str, list[float | None]], names: list[str]) -> list[Numbers]:
+    """The matrices that stand still over a stretch of revisions, by stretch, the longest first."""
+    stretches: dict[tuple[int, int], list[str]] = {}
+    for tensor, moved in changes.items():
+        for still in re.finditer("0+", "".join("0" if change == 0 else "x" for change in moved)):
+            stretches.setdefault(still.span(), []).append(tensor)
+    return [
+        {"start": names[start], "end": names[end], "throughout": end - start == len(names) - 1, "tensors": tensors}
+        for (start, end), tensors in sorted(stretches.items(), key=lambda item: (item[0][0] - item[0][1], item[0]))
+    ]
+
+
+def _jumps(changes: dict[str, list[float | None]], names: list[str], lengths: Sequence[int]) -> list[Numbers]:
+    """By interval. Training is fastest at its start, so the first interval is no jump however far it goes."""
+    jumps = []
+    for at in range(1, len(lengths)):
+        found = []
+        for tensor, moved in changes.items():
+            near = [
+                change * max(lengths[at] / lengths[other], 1)
+                for other in range(max(at - NEAREST, 0), min(at + NEAREST + 1, len(lengths)))
+                if other != at and (change := moved[other])
+            ]
+            if near and (change := moved[at]) and change > JUMP * (usual := statistics.median(near)):
+                found.append({"tensor": tensor, "change": change, "usual": usual})
+        if found:
+            found.sort(key=lambda jump: -jump["change"] / jump["usual"])  # type: ignore[operator]
+            jumps.append({"start": names[at], "end": names[at + 1], "tensors": found})
+    return jumps
