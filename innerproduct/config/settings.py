@@ -81,6 +81,7 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
     if any("models" in layer for layer in own) and not any("compare" in layer for layer in own):
         settings["compare"] = [pair for pair in settings["compare"] if set(pair) <= set(names)]
     as_typed = ("compare_costs", "inputs", "track", "device", "threads", "strict", "report", "export")
+    report = settings["report"]
     return Settings(
         files=list(files),
         resolved=settings,
@@ -90,7 +91,7 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
         compare=[_pair(pair, names) for pair in settings["compare"]],
         compare_text=Path(settings["compare_text"]).expanduser() if "compare_text" in settings else None,
         memory=round(settings["memory_gb"] * 1e9) if "memory_gb" in settings else None,
-        published_claims=settings["published_claims"] and not settings["report"].get("publish"),
+        published_claims=settings["published_claims"] and not (report.get("publish") or "article" in report),
         own_claims=[Path(typed).expanduser() for typed in settings["claims"]],
         **{key: settings[key] for key in as_typed},
     )

@@ -109,7 +109,7 @@ class Planner:
         shared = {name for step in steps.values() if step.own for name in step.inputs}
         self._shared_inputs = shared & settings.given_inputs - RUN_INPUTS
 
-    def make(self, own_claims: list[Path], architectures: list[Path]) -> Plan:
+    def make(self, own_claims: list[Path], architectures: list[Path], article_files: list[Path]) -> Plan:
         """`architectures` are those that the user's own claims name."""
         plan, contents = self.plan, self.plan.contents
         plan.claims_files += own_claims
@@ -121,7 +121,7 @@ class Planner:
         contents.comparisons = [(a, b, self._compare(a, b)) for a, b in pairs]
         self._plot_across()
         plan.numbers = self._judge(self._collect(), architectures)
-        plan.report = self._report()
+        plan.report = self._report(article_files)
         plan.key = digest(plan.report, self.settings.resolved)
         return plan
 
@@ -307,13 +307,18 @@ class Planner:
         code = self.files.code("innerproduct.claims.judge")
         return self._lay_out(self._add(job, [collected, steps, repr(self.settings.export)], code, read), ".")
 
-    def _report(self) -> str:
+    def _report(self, article_files: list[Path]) -> str:
         settings = self.settings.report
         fonts = [Path(settings["fonts"]).expanduser()] if "fonts" in settings else []
         read = [self.files.data(files_under(folder.absolute())) for folder in (*layered("templates")[::-1], *fonts)]
         read.append(self.files.data({name: step.file for name, step in self.steps.items()}))
         read.append(self.files.code("innerproduct.report.build"))
         identity = [self.plan.layout, settings, keys.versions(("markdown-it-py", "matplotlib"))]
+        if article_files:
+            from innerproduct.report.article import pandoc
+
+            read.append(self.files.data({str(file): file.absolute() for file in article_files}))
+            identity.append({"pandoc": pandoc.version()})
         needs = list(dict.fromkeys(entry for entries in self.plan.layout.values() for entry in entries))
         job = Job(rule="report", title="write the report", needs=needs, preload=["innerproduct.report.preload"])
         return self._add(job, identity, *read)

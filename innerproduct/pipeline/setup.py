@@ -7,7 +7,9 @@ from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, layered
 from innerproduct.base.terminal import say
 from innerproduct.claims.export import check_exports
-from innerproduct.claims.load import architecture_files, check_claims, claims_files, read_all
+from innerproduct.claims.load import Claim, architecture_files, check_claims, claims_files, read_all
+from innerproduct.claims.needs import DERIVED, needs_of_claims, needs_of_exports, needs_of_keys
+from innerproduct.config.article import Article, article_files, read_article
 from innerproduct.config.cases import read_cases
 from innerproduct.config.citation import read_citation
 from innerproduct.config.settings import Settings
@@ -30,7 +32,7 @@ class Setup:
     """Making one finds the mistakes that can be found without a model."""
 
     def __init__(self, settings: Settings, partial: bool = False) -> None:
-        """With `partial`, only steps will be run, so the config's claims and exports are not read."""
+        """With `partial`, only steps will be run, so the config's claims, exports and article are not read."""
         self.settings = settings
         self.steps: dict[str, Step] = find_steps()
         names = [entry.name for entry in settings.models]
@@ -40,11 +42,14 @@ class Setup:
         for entry in settings.models:
             choose_steps(f"model {entry.series or entry.name!r}", entry.steps, self.steps)
         check_track(settings, self.steps)
-        self._claims_files = [] if partial else claims_files(settings.own_claims, names)
+        article = None if partial else read_article(settings.report)
+        self._article_files = article_files(settings.report) if article else []
+        self._claims_files = [] if partial else claims_files(settings.own_claims, names, article)
         claims, export = read_all(self._claims_files, names), {} if partial else settings.export
         self._architectures = architecture_files(claims)
         for note in [*check_claims(claims, self.steps), *check_exports(export, names)]:
             say(f"Note: {note}")
+        self._wanted = self._needed_by(article, claims) if article else None
         report = settings.report
         read_citation(report)
         chapters = {file.stem for folder in layered("templates") for file in folder.glob("chapters/*.md")}
@@ -53,7 +58,16 @@ class Setup:
         if "fonts" in report and not Path(report["fonts"]).expanduser().is_dir():
             raise UserError(f"report.fonts is {report['fonts']!r}, which is not a folder. Name a folder of font files.")
 
-    def plan(self, writes: bool, local: bool = True, names_absent: bool = True, wanted: Wanted | None = None) -> Plan:
+    def _needed_by(self, article: Article, claims: list[Claim]) -> Wanted:
+        """Only an article needs Jinja and Pandoc this early."""
+        from innerproduct.report.article import pandoc, template
+
+        pandoc.version()  # so that its absence is told before any work
+        named = template.steps_named(article, {*self.steps, *DERIVED})
+        needs = needs_of_keys({"checkpoint", *named}) | needs_of_claims(claims) | needs_of_exports(self.settings.export)
+        return needs.includes
+
+    def plan(self, writes: bool, local: bool = True, names_absent: bool = True) -> Plan:
         """Without `writes`, no weights are downloaded and nothing in the working directory changes.
 
         Without `local`, the jobs are for a cluster, where each has the threads that it asks for.
@@ -67,8 +81,8 @@ class Setup:
         try:
             compared = {name for pair in settings.compare for name in pair}
             sources = resolve_models(resolver, settings.models, compared, writes)
-            plan = Planner(settings, self.steps, sources, machine, files, wanted).make(
-                self._claims_files, self._architectures
+            plan = Planner(settings, self.steps, sources, machine, files, self._wanted).make(
+                self._claims_files, self._architectures, self._article_files
             )
         finally:
             if writes:
