@@ -246,7 +246,7 @@ class Planner:
         if any(source.status == UNAVAILABLE for source in pair):
             return None
         asked = [self.settings.inputs["prompt"], self.plan.compare_text, self.settings.compare_costs]
-        about = [(source.status, source.architecture) for source in pair]
+        about = [(source.status, source.architecture, source.not_read_stamps) for source in pair]
         read = [self.files.code("innerproduct.pipeline.compare"), *map(self._weights, pair)]
         # It takes longest, so it starts first.
         job = Job(rule="compare", title=f"compare {a} with {b}", worker=f"compare{len(self.plan.jobs)}", priority=1001)

@@ -65,8 +65,8 @@ def resolve_models(resolver: Resolver, entries: list[Entry], compared: Collectio
     on_hub = [entry for entry in entries if entry.series and entry.repo]
     sources |= resolve(on_hub, dry_run=True)
     lacking = [sources.pop(entry.name) for entry in on_hub if sources[entry.name].lacks_files]
-    for name in dict.fromkeys(source.series for source in lacking):
-        _say_download(str(name), [source for source in lacking if source.series == name])
+    for name in dict.fromkeys(str(source.series) for source in lacking):
+        _say_download(name, [source for source in lacking if source.series == name])
     sources |= resolve([entry for entry in entries if entry.name not in sources], not writes)
     return [sources[entry.name] for entry in entries]
 

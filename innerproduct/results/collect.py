@@ -79,10 +79,10 @@ class Contents:
 
 
 def _described(source: Source) -> Numbers:
-    file = source.files[0] if source.gguf and source.files else None
     further = {
         "subfolder": source.subfolder,
-        "file": file,
+        "file": source.file,
+        "not_run": source.runtime.not_run,
         "shapes": source.settings and shape_settings(source.settings),
     }
     return {key: getattr(source, key) for key in DESCRIBED} | {key: value or None for key, value in further.items()}

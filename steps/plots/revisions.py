@@ -139,4 +139,4 @@ def short_name(tensor: str) -> str:
 def by_revision(run: Numbers, values: list[list[float | None]], **options: Any) -> Figure:
     stepped = run["axis"] != "order"
     columns = [f"{each['step']:,}" if stepped else each["revision"] for each in run["revisions"]]
-    return heat_map(values, xlabel="training step" if stepped else "revision", columns=columns, **options)[0]
+    return heat_map(np.array(values, dtype=float), xlabel="training step" if stepped else "revision", columns=columns, **options)[0]
