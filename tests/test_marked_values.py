@@ -153,6 +153,7 @@ def test_a_part_of_a_quantity_is_not_reproduced(written, measured):
         ("lower by 0.31¤", -0.5, None),
         ("最可能的词是巴黎¤", " the", None),
         ('"a"¤', "<b>", None),
+        ("12.5¤", " Paris", None),
     ],
 )
 def test_what_is_rewritten_and_what_is_left(written, measured, new):

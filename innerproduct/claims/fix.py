@@ -134,6 +134,8 @@ def _word(value: Value, measured: bool | str) -> str:
         return word.upper() if old.isupper() else word.capitalize() if old.istitle() else word
     if not value.exact and re.search(rf"[^-0-9{LETTER}._]", old):
         raise NotUnderstood("it is more than one plain word. Put the text in quotes")
+    if NUMBER.fullmatch(old) and not value.exact and not NUMBER.fullmatch(measured.strip()):
+        raise NotUnderstood("it is a number, and its name leads to text")
     new = json.dumps(measured, ensure_ascii=False)[1:-1] if value.exact else measured.strip()
     if not new or MARKUP.search(new) or visible(new) != new:
         raise NotUnderstood("the new text would not show as it is")

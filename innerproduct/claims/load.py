@@ -226,6 +226,8 @@ def check_claim(claim: Claim, steps: Mapping[str, Step]) -> None:
         if first in steps:
             alone = steps[first].is_foundation
             hint = f"Write foundations.{first}, with no model." if alone else "Say which model it is about."
+        elif first in ROOTS:
+            hint = "Leave out the model."
         raise UserError(f"{claim.origin}: {claim.number} names no number: there is no {first!r}. {hint}")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import replacing
+from innerproduct.base.paths import CACHE
 from innerproduct.base.terminal import say, say_refusal
 from innerproduct.claims import load
 from innerproduct.claims.fix import Rewritten, rewrite, sentence
@@ -20,7 +21,7 @@ from innerproduct.config.settings import Settings, current_config, own_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.setup import Setup
 from innerproduct.results.numbers import Numbers, tally_sentence
-from innerproduct.text import visible
+from innerproduct.text import shortened, visible
 
 REWRITTEN, MISTAKEN = "rewritten", "mistaken"
 
@@ -74,14 +75,17 @@ def _name_config(settings: Settings, articles: list[Path], must_be_sure: bool) -
     used = settings.files or here
     others = [file for file in here if [file.resolve()] != [config.resolve() for config in used]]
     if not used:
-        folders = (folder for article in articles for folder in article.resolve().parents if folder.is_dir())
-        within = [folder for folder in folders if folder not in Path.cwd().parents and os.access(folder, os.R_OK)]
-        others = [file for folder in within for file in own_config(folder)]
+        folders = [folder for article in articles for folder in article.resolve().parents if os.access(folder, os.R_OK)]
+        # Above this folder, a config.yaml may be another program's.
+        ours = [folder for folder in folders if folder not in Path.cwd().parents or (folder / CACHE).is_dir()]
+        others = [file for folder in ours for file in own_config(folder)]
     named = ", ".join(map(str, used)) or "the built-in one, as this folder has no config.yaml"
     print(visible(f"Config: {named}" + (f" (not {others[0]})" if others and others[0] not in used else "")), flush=True)
     if others and must_be_sure:
         origin = f"the last run here used {named}" if used else "this folder has no config.yaml"
-        raise UserError(f"{origin}, and there is also {others[0]}. Say which the article is about with --configfile.")
+        raise UserError(
+            f"{origin}, and there is also {others[0]}. Say which the article is about with -d or --configfile."
+        )
 
 
 def _read(files: list[Path], finder: Finder, tally: Counter[str]) -> list[Checked]:
@@ -164,4 +168,4 @@ def _account(judgement: Judgement) -> str:
     if isinstance(measured, str):
         return f"printed {published!r}, measured {measured!r}"
     shown = {"True": "yes", "False": "no", "None": "no finite value"}.get(repr(measured), measured)
-    return f"printed {published}, measured {judgement['shown'] or shown}"
+    return f"printed {published}, measured {shortened(str(judgement['shown'] or shown), 200)}"
