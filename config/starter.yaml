@@ -26,7 +26,7 @@ inputs:
 report:
   title: The linear algebra inside a language model
   # author: Your name
-  # chapters: [vectors, dot-product, scores, matrices, sides, block, split, causes, cost, dimensions, compare, more, review]
+  # chapters: [vectors, dot-product, scores, matrices, sides, block, split, causes, cost, dimensions, series, compare, more, review]
 
 # Keep the numbers in your own text true.
 # claims: [my-claims.yaml]

@@ -29,5 +29,5 @@ properties:
     maxItems: 100
     uniqueItems: true
     items: {type: string}
-    default: [vectors, dot-product, scores, matrices, sides, block, split, causes, cost, dimensions, compare, more, review]
+    default: [vectors, dot-product, scores, matrices, sides, block, split, causes, cost, dimensions, series, compare, more, review]
   fonts: {type: string, minLength: 1, maxLength: 4000, pattern: '^[^\x00]*$', description: a path}

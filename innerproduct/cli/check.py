@@ -82,10 +82,8 @@ def _name_config(settings: Settings, articles: list[Path], must_be_sure: bool) -
     named = ", ".join(map(str, used)) or "the built-in one, as this folder has no config.yaml"
     print(visible(f"Config: {named}" + (f" (not {others[0]})" if others and others[0] not in used else "")), flush=True)
     if others and must_be_sure:
-        origin = f"the last run here used {named}" if used else "this folder has no config.yaml"
-        raise UserError(
-            f"{origin}, and there is also {others[0]}. Say which the article is about with -d or --configfile."
-        )
+        origin, option = (f"the last run here used {named}", "") if used else ("this folder has no config", "-d or ")
+        raise UserError(f"{origin}, and there is also {others[0]}. Say which is meant with {option}--configfile.")
 
 
 def _read(files: list[Path], finder: Finder, tally: Counter[str]) -> list[Checked]:
