@@ -6,6 +6,7 @@ from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import layered
+from innerproduct.config.article import read_article
 from innerproduct.config.schema import first_problem, load_schema
 from innerproduct.config.steps import find_steps
 from innerproduct.report.crossrefs import finish
@@ -28,7 +29,11 @@ def build_report(
 ) -> dict[str, bytes]:
     """The files, by their names under results/."""
     run = Run(numbers, folders, settings, find_steps())
-    return write(fill(run, template), run)
+    if article := read_article(settings):
+        from innerproduct.report.article.build import build_article  # which builds on this module
+
+        return build_article(article, run)
+    return write(finish(fill(run, template)), run)
 
 
 def fill(run: Run, template: str) -> list[Node]:
@@ -42,7 +47,6 @@ def fill(run: Run, template: str) -> list[Node]:
 
 
 def write(nodes: list[Node], run: Run) -> dict[str, bytes]:
-    nodes = finish(nodes)
     # Typst compiles outside Python, so the two can be made at once.
     with naming_the_template(), ThreadPoolExecutor(1) as beside:
         pdf = beside.submit(to_pdf, nodes, run.settings)

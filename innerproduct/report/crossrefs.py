@@ -14,10 +14,11 @@ def finish(nodes: list[Node]) -> list[Node]:
     sections = _without_foreign(_sections(nodes))
     nodes = [node for section in sections for node in section]
     _name_anchors(nodes)
-    _link_references(sections)
-    _unlink_absent(nodes)
+    homes = _homes(sections)
     for section in sections:
-        _link_findings(section)
+        _link_findings(section, homes)
+    _link_references(nodes, homes)
+    _unlink_absent(nodes)
     _number_figures(nodes, 0)
     _define_terms(nodes)
     return _with_answers_folded(nodes)
@@ -65,15 +66,19 @@ def _name_anchors(nodes: list[Node]) -> None:
             source["id"] = unique(f"steps/{source['file']}")
 
 
-def _link_references(sections: list[list[Node]]) -> None:
+def _homes(sections: list[list[Node]]) -> dict[str, list[Node]]:
     """A step's section is the first that holds its `evidence`, and a folder's the first that holds its `tables_in`."""
     homes: dict[str, list[Node]] = {}
     for section in (section for section in sections if _level(section[0])):
         for node in _of_kind("evidence", section):
             for target in node["about"]:
                 homes.setdefault(target, section)
+    return homes
+
+
+def _link_references(nodes: list[Node], homes: dict[str, list[Node]]) -> None:
     printed = {target: set(_models_on_paper(section)) for target, section in homes.items()}
-    for node in (node for section in sections for node in _of_kind("reference", section)):
+    for node in _of_kind("reference", nodes):
         if (target := node["target"]) in homes:
             elsewhere = bool(node["model"] and printed[target]) and node["model"] not in printed[target]
             node |= {"kind": "link", "address": f"#{homes[target][0]['id']}", "only_on_screen": elsewhere}
@@ -95,12 +100,18 @@ def _models_on_paper(section: list[Node]) -> Iterator[str]:
         yield from (panel["text"] for panel in panels)
 
 
-def _link_findings(section: list[Node]) -> None:
-    """A finding rests on the evidence of its section: on its own model's, if it lies in a panel."""
-    evidence = _of_kind("evidence", section)
+def _link_findings(section: list[Node], homes: dict[str, list[Node]]) -> None:
+    """A finding rests on the evidence of its section, or else on that of the sections that it links to.
+
+    In a panel, it rests only on its own model's tables.
+    """
+    own = _of_kind("evidence", section)
     owners = {id(note): panel["model"] for panel in _of_kind("panel", section) for note in _of_kind("note", [panel])}
     for note in (note for note in _of_kind("note", section) if note["role"] == "finding"):
         model = owners.get(id(note))
+        linked = dict.fromkeys(reference["target"] for reference in _of_kind("reference", [note]))
+        evidence = own or [node for target in linked for node in _of_kind("evidence", homes.get(target, []))]
+        evidence = list({id(node): node for node in evidence}.values())
         tables = [table for node in evidence for table in node["tables"]]
         note["sources"] = [source for node in evidence for source in node["sources"]]
         note["tables"] = [table for table in tables if model is None or table.model in (None, model)]

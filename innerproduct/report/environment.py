@@ -147,8 +147,8 @@ class Environment(jinja2.Environment):
 
 
 @contextmanager
-def naming_the_template() -> Iterator[None]:
-    """Gives an error that a template caused the template's file and line."""
+def naming_the_template(*others: Path) -> Iterator[None]:
+    """Gives an error that a template caused the template's file and line. `others` lie outside templates/."""
     try:
         yield
     except jinja2.TemplateSyntaxError as error:
@@ -158,7 +158,7 @@ def naming_the_template() -> Iterator[None]:
         frames = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)
-            if any(Path(frame.filename).is_relative_to(folder) for folder in layered("templates"))
+            if any(Path(frame.filename).is_relative_to(folder) for folder in (*layered("templates"), *others))
         ]
         if not frames:
             raise

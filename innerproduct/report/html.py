@@ -27,7 +27,9 @@ class Writer:
     """A method for each kind of node."""
 
     def __init__(self, nodes: list[Node], models: Sequence[str] = ()) -> None:
-        formulas = [(node["text"], node["block"]) for node in walk(nodes) if node["kind"] == "math"]
+        formulas = [
+            (node["text"], node["block"]) for node in walk(nodes) if node["kind"] == "math" and "mathml" not in node
+        ]
         self._mathml = _to_mathml(list(dict.fromkeys(formulas)))
         self._models = models
         self._terms = 0
@@ -51,8 +53,18 @@ class Writer:
     def _together(self, node: Node) -> str:
         return f'<span class="together">{self.all(node["children"])}</span>'
 
+    def _element(self, node: Node) -> str:
+        """One of an article's plainer parts, by its name in HTML. With no name, it is only its children."""
+        tag, body = node["tag"], self.all(node["children"])
+        attributes = "".join(f' {name}="{escape(value)}"' for name, value in node["attributes"].items())
+        return f"<{tag}{attributes}>" + f"{body}</{tag}>" * (tag not in ("br", "hr", "img")) if tag else body
+
+    def _footnote(self, node: Node) -> str:
+        return '<sup><a href="#note:{0}" id="mark:{0}" role="doc-noteref">{0}</a></sup>'.format(node["number"])
+
     def _math(self, node: Node) -> str:
-        return self._mathml[node["text"], node["block"]]
+        formula = node.get("mathml") or self._mathml[node["text"], node["block"]]
+        return f'<div class="numbered">{formula}({node["number"]})</div>' if "number" in node else formula
 
     def _link(self, node: Node) -> str:
         choice = "?" + urlencode({"model": node["model"], "answers": "shown"}) if node.get("model") else ""
@@ -70,9 +82,10 @@ class Writer:
     def _list(self, node: Node) -> str:
         if not node["numbers"]:
             return f"<ul>{self.all(node['children'])}</ul>\n"
+        numbering = f' type="{node["numbering"]}"' if "numbering" in node else ""
         pairs = zip(node["numbers"], node["children"], strict=True)
         items = "".join(f'<li value="{number}">{self._item_body(item)}</li>' for number, item in pairs)
-        return f'<ol start="{node["numbers"][0]}">{items}</ol>\n'
+        return f'<ol start="{node["numbers"][0]}"{numbering}>{items}</ol>\n'
 
     def _item_body(self, item: Node) -> str:
         """What comes before a nested list is one element, so that the two can be laid side by side."""
@@ -86,20 +99,20 @@ class Writer:
         return f'<pre tabindex="0"{look}><code>{escape(node["text"].rstrip())}</code></pre>\n'
 
     def _table(self, node: Node) -> str:
-        def row(cells: list[Node], tag: str) -> str:
-            pairs = zip(cells, classes, strict=True)
-            return (
-                "<tr>"
-                + "".join(f"<{tag}{look}>{self.all(cell['children'])}</{tag}>" for cell, look in pairs)
-                + "</tr>\n"
-            )
+        def cell(place: int, content: Node, tag: str) -> str:
+            align, span = node["align"][content.get("column", place)], content.get("span", (1, 1))
+            look = "" if align == "left" else f' class="{align}"'
+            look += ' rowspan="{}" colspan="{}"'.format(*span) if max(span) > 1 else ""
+            return f"<{tag}{look}>{self.all(content['children'])}</{tag}>"
 
-        classes = ["" if align == "left" else f' class="{align}"' for align in node["align"]]
-        head, *body = (line["children"] for line in node["children"])
+        def rows(lines: list[Node], tag: str) -> str:
+            cells = ("".join(cell(*pair, tag) for pair in enumerate(line["children"])) for line in lines)
+            return "".join(f"<tr>{line}</tr>\n" for line in cells)
+
+        head, body = node["children"][: node.get("head", 1)], node["children"][node.get("head", 1) :]
         caption = f'<p class="caption">{self.all(node["title"])}</p>' if node["title"] else ""
-        rows = "".join(row(cells, "td") for cells in body)
-        table = f"<table><thead>{row(head, 'th')}</thead><tbody>{rows}</tbody></table>"
-        return f'{caption}<div class="scroll">{table}</div>\n'
+        table = f"<thead>{rows(head, 'th')}</thead>" * bool(head) + f"<tbody>{rows(body, 'td')}</tbody>"
+        return f'{caption}<div class="scroll"><table>{table}</table></div>\n'
 
     def _image(self, node: Node) -> str:
         sizes = re.findall(r'(?:width|height)="([\d.]+)pt"', node["svg"][:400])
@@ -199,8 +212,9 @@ class Writer:
             + self._listing(Node("listing", text=source["text"]))
             for source in node["sources"]
         )
+        anchor = f' id="{node["id"]}"' if "id" in node else ""
         summary = f"Code and data: <code>{files}</code>" if files else "Data"
-        return f'<details class="evidence"><summary>{summary}</summary><ul>{links}</ul>{code}</details>\n'
+        return f'<details class="evidence"{anchor}><summary>{summary}</summary><ul>{links}</ul>{code}</details>\n'
 
 
 def _download(table: Table, label: str) -> str:

@@ -19,6 +19,7 @@ from innerproduct.text import visible
 # Where a long run without spaces may break: after punctuation, or else every few characters.
 LONG_RUN = re.compile(r"\S{21,}")
 PIECE = re.compile(r"[^./_\]\-@]{0,12}[./_\]\-@]|.{1,12}")
+ONLY_FOR_HTML = {"data", "tables", "sources", "exact", "attributes"}
 # A fixed date, so that the same results give the same bytes.
 TIMESTAMP = 0
 
@@ -30,6 +31,7 @@ def to_pdf(nodes: list[Node], settings: Settings) -> bytes:
         "title": visible(citation.title, drawable),
         "author": visible(citation.byline, drawable),
         "credits": [[(visible(text, drawable), address) for text, address in line] for line in credit_lines(citation)],
+        "is_article": "article" in settings,
         "nodes": _printable_all(nodes, drawable),
     }
     document["anchors"] = [f"#{node['id']}" for node in walk(document["nodes"]) if "id" in node]
@@ -54,7 +56,7 @@ def _printable_all(nodes: list[Node], drawable: Container[int]) -> list[dict[str
 
 def _printable(node: Node, drawable: Container[int]) -> dict[str, Any]:
     """Without what only the HTML needs, and with [U+XXXX] for each character that no font has."""
-    kept = {key: value for key, value in node.items() if key not in ("data", "tables", "sources", "exact")}
+    kept = {key: value for key, value in node.items() if key not in ONLY_FOR_HTML}
     if "follows" in node:
         kept["children"] = [node["children"][node["follows"]]]
     for key in kept.keys() & {"children", "title"}:

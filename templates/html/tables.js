@@ -1,6 +1,6 @@
 // A table too wide for a small screen becomes a stack of labelled rows, so that no column hides off to the side.
 function fitTables() {
-  const holders = [...document.querySelectorAll(".scroll:has(thead)")];
+  const holders = [...document.querySelectorAll(".scroll:has(thead):not(:has([colspan], thead tr + tr))")];
   for (const holder of holders) holder.classList.remove("stacked");
   for (const holder of holders.filter(({ scrollWidth, clientWidth }) => innerWidth < 760 && scrollWidth > clientWidth + 1)) {
     const [head, ...rows] = holder.querySelector("table").rows;

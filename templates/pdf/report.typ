@@ -6,9 +6,9 @@
 #let roles = (finding: rgb("#0072B2"), wrong: rgb("#D55E00"), failure: rgb("#D55E00"), alert: rgb("#E69F00"), guess: rgb("#009E73"))
 
 #set document(title: report.title, author: if report.author == "" { () } else { report.author }, date: none)
-#set page(paper: "a4", margin: (x: 2.2cm, y: 2.2cm))
+#set page(paper: "a4", margin: (x: 2.1cm, y: 2cm))
 #set text(font: ("Libertinus Serif", sans), size: 10.5pt, lang: "en", ligatures: false)
-#set par(leading: 0.62em, spacing: 1em)
+#set par(leading: 0.58em, spacing: 0.95em)
 #show heading: set text(font: sans)
 #show heading: set block(above: 1.7em, below: 0.9em)
 #show heading.where(level: 1): set text(size: 15pt)
@@ -49,11 +49,11 @@
     else if node.address.starts-with("#") { body }
     else { link(node.address, text(fill: roles.finding, body)) }
   }
-  else if kind == "math" { math.equation(block: node.block, eval(node.text, mode: "math").body) }
-  else if kind == "heading" [#heading(level: node.level, numbering: if node.level < 3 { "1.1" }, draw(node.children))#label(node.id)]
+  else if kind == "math" { math.equation(block: node.block, numbering: if "number" in node { _ => [(#node.number)] }, eval(node.text, mode: "math").body) }
+  else if kind == "heading" [#heading(level: node.level, numbering: if node.level < 3 and not report.is_article { "1.1" }, draw(node.children))#label(node.id)]
   else if kind == "list" {
     let items = node.children.map(item => [#draw(item.children)])
-    if node.numbers == () { list(..items) } else { enum(..node.numbers.zip(items).map(pair => enum.item(..pair))) }
+    if node.numbers == () { list(..items) } else { enum(numbering: node.at("numbering", default: "1") + ".", ..node.numbers.zip(items).map(pair => enum.item(..pair))) }
   }
   else if kind == "shade" { highlight(fill: tint(node.level), top-edge: 0.9em, bottom-edge: -0.3em, pieces(node)) + h(0.5pt) }
   else if kind == "shaded" {
@@ -65,24 +65,37 @@
   else if kind == "listing" {
     show raw: set text(size: 7.5pt)
     let short = node.text.split("\n").len() < 25
-    let (look, lang) = if "output" in node { ((stroke: hairline, above: 0pt), none) } else { ((fill: wash), "python") }
+    let (look, lang) = if "output" in node { ((stroke: hairline, above: 0pt), none) } else { ((fill: wash), node.at("language", default: "python")) }
     block(width: 100%, inset: 6pt, breakable: not short, ..look, raw(node.text.trim(), lang: lang, block: true))
   }
   else if kind == "table" {
-    let (head, ..rows) = node.children.map(row => row.children.map(cell => [#draw(cell.children)]))
+    let cells(row, style: body => body) = row.children.map(cell => {
+      let (down, across) = cell.at("span", default: (1, 1))
+      table.cell(rowspan: down, colspan: across, style([#draw(cell.children)]))
+    })
+    let above = node.at("head", default: 1)
+    let (head, rows) = (node.children.slice(0, above).map(cells.with(style: strong)), node.children.slice(above).map(cells))
     if node.title.len() > 0 { block(sticky: true, below: 0.5em, small(draw(node.title))) }
-    set text(font: sans, size: if head.len() > 6 or rows.len() > 24 { 6.8pt } else { 7.5pt })
+    set text(font: sans, size: if node.align.len() > 6 or rows.len() > 24 { 6.8pt } else { 7.5pt })
     block(breakable: rows.len() > 12, table(
-      columns: head.len(),
+      columns: node.align.len(),
       align: node.align.map(side => (left: left, right: right, center: center).at(side)),
       inset: (x: 4pt, y: if rows.len() > 24 { 2.6pt } else { 3.6pt }),
-      stroke: (_, y) => (bottom: if y == 0 { 0.6pt + grey } else { hairline }),
-      table.header(..head.map(strong)),
+      stroke: (_, y) => (bottom: if y == above - 1 { 0.6pt + grey } else { hairline }),
+      table.header(..head.flatten()),
       ..rows.flatten(),
     ))
   }
   else if kind == "image" { image(bytes(node.svg), format: "svg", alt: node.alt) }
-  else if kind == "figure" { block(breakable: false, above: 1.3em, below: 1.3em, draw(node.children) + caption()) }
+  else if kind == "figure" {
+    // A plot's text is then as large as a table's. Its caption stands beside it, where there is room.
+    let plotted = node.children.map(part => part.kind) == ("image",)
+    let width = if plotted { 0.83pt * float(node.children.first().svg.match(regex("width=\"([\d.]+)pt\"")).captures.first()) }
+    let body = if plotted and width < 11cm {
+      grid(columns: (width, 1fr), gutter: 14pt, align: horizon, draw(node.children), caption())
+    } else { draw(node.children) + caption() }
+    block(breakable: false, above: 1.1em, below: 1.1em, body)
+  }
   else if kind == "panels" {
     // Models whose panels are alike share one.
     let present = node.children.filter(panel => panel.absent == none)
@@ -93,7 +106,7 @@
     let name(panel) = block(sticky: true, below: 0.6em, text(font: sans, size: 8pt, weight: "bold", pieces(panel)))
     if node.grid {
       let cells = shown.map(panel => block(breakable: false, name(panel) + draw(panel.children)))
-      let columns = if cells.len() == 1 { (62%,) } else { (1fr, 1fr) }
+      let columns = if cells.len() == 1 { (55%,) } else { (1fr, 1fr) }
       // With an odd number of models, the caption takes the free place.
       let odd = cells.len() > 1 and calc.odd(cells.len())
       if odd { cells.push(align(horizon, caption())) }
@@ -133,33 +146,59 @@
     set par(leading: 0.45em)
     terms(..node.terms.map(((term, meaning)) => terms.item(term, meaning)))
   }
+  else if kind == "footnote" { footnote(node.children.map(part => draw(if part.kind == "paragraph" { part.children } else { (part,) })).join(parbreak())) }
+  else if kind == "element" {
+    let styles = (
+      sup: super, sub: sub, s: strike, u: underline, mark: highlight, caps: smallcaps, br: _ => linebreak(), div: block,
+      hr: _ => line(length: 100%, stroke: hairline), dt: body => block(sticky: true, below: 0.6em, strong(body)), dd: pad.with(left: 1.2em),
+      img: _ => box(width: node.share * 100%, image(bytes(node.svg), format: "svg", alt: node.alt, width: 100%)),
+    )
+    if "id" in node [#metadata(none)#label(node.id)]
+    styles.at(node.at("look", default: node.tag), default: body => body)([#draw(node.children)])
+  }
   else if kind == "evidence" {
-    if node.sources.len() > 0 { block(small[Code: #node.sources.map(file => "steps/" + file).join(", ")]) }
+    if "id" in node [#metadata(none)#label(node.id)]
+    let named = (("Code", node.sources.map(file => "steps/" + file)), ("Data", node.at("files", default: ())))
+    let lines = named.filter(((_, files)) => files != ()).map(((name, files)) => [#name: #files.join(", ")])
+    if lines != () { block(small(lines.join([ · ]))) }
   }
   else { draw(node.children) }
 }
 
-#v(28%)
-#text(font: sans, size: 24pt, weight: "bold", report.title)
-
-#text(size: 14pt, report.author)
-
-#for line in report.credits {
+#let credits = for line in report.credits {
   line.map(((words, address)) => if address == none { words } else { link(address, words) }).join([ · ])
   linebreak()
 }
-#v(1fr)
-#small[Made with innerproduct. The results are also in numbers.json, at full precision.]
-#pagebreak()
 
-#set page(numbering: "1")
-#{
-  show outline.entry.where(level: 1): set text(weight: "bold")
-  set text(size: 9pt)
-  heading(outlined: false)[Contents]
-  set par(leading: 0.45em)
-  outline(title: none, depth: 2)
-}
-#pagebreak()
+#if report.is_article {
+  set page(numbering: "1")
+  show heading.where(level: 1): set text(size: 12pt)
+  show heading.where(level: 1): set block(above: 1.6em)
+  show heading.where(level: 2): set text(size: 10pt)
+  par(text(font: sans, size: 19pt, weight: "bold", report.title))
+  if report.author != "" { par(text(size: 12pt, report.author)) }
+  if report.credits != () { par(small(credits)) }
+  draw(report.nodes)
+} else [
+  #v(28%)
+  #text(font: sans, size: 24pt, weight: "bold", report.title)
 
-#draw(report.nodes)
+  #text(size: 14pt, report.author)
+
+  #credits
+  #v(1fr)
+  #small[Made with innerproduct. The results are also in numbers.json, at full precision.]
+  #pagebreak()
+
+  #set page(numbering: "1")
+  #{
+    show outline.entry.where(level: 1): set text(weight: "bold")
+    set text(size: 10pt)
+    heading(outlined: false)[Contents]
+    set par(leading: 0.7em)
+    columns(2, outline(title: none, depth: 2))
+  }
+  #pagebreak()
+
+  #draw(report.nodes)
+]

@@ -21,7 +21,7 @@ Caller = Callable[..., Markup]
 
 
 class Helpers(Evidence):
-    OFFERED = (
+    OFFERED: tuple[str, ...] = (
         *("having", "foundation", "where", "featured", "standard", "other_steps", "scalars", "in_words"),
         *("follow", "each", "by_model", "figure", "figures", "moving", "shaded", "folder_of", "figure_names"),
         *("note", "details", "on_screen", "searchable", "tally", "glossary", "section_of"),
