@@ -159,6 +159,7 @@ def test_a_mistake_is_named_with_its_file_and_line(template, cause):
         ("It is {{ 12 }}{% if true %}{% endif %}\n{{ 3 | count }}", "two numbers as one, in 'It is 123'"),
         ("| a |\n|---|\n| $|x|$ | {{ v.whole }} |", "cannot be shown, in '| $|x|$ | 12345 |'"),
         ("So $x = {{ v.whole }}$", "cannot be shown, in 'So $x = 12345$'"),
+        ("$x$ and $overline(x)$", "$overline(x)$ in a template is not valid: overline was ignored"),
         ("[a]({{ 'javascript:alert(1)' }})", "not a page's address"),
     ],
 )

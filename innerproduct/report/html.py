@@ -230,12 +230,17 @@ def _tint(level: float) -> str:
 def _to_mathml(formulas: list[Formula]) -> dict[Formula, str]:
     """Formulas are written once, in Typst's syntax, and Typst converts them."""
     source = "\n\n".join(f"$ {text} $" if block else f"${text}$" for text, block in formulas)
+    if not formulas:
+        return {}
     try:
-        page = typst.compile(source.encode(), format="html", ignore_system_fonts=True) if formulas else b""
+        page, warnings = typst.compile_with_warnings(source.encode(), format="html", ignore_system_fonts=True)
+        # What MathML has no form for, such as the bar over a mean, Typst leaves out with only a warning.
+        faults = [f"{warning.message}. Write it another way." for warning in warnings if "MathML" in warning.message]
     except typst.TypstError as error:
+        faults = [f"{error}. Formulas are in Typst's syntax, not LaTeX's. Write a dollar sign as \\$."]
+    if faults:
         for formula in formulas if len(formulas) > 1 else []:
             _to_mathml([formula])  # to name the one at fault
-        mend = "Formulas are in Typst's syntax, not LaTeX's. Write a dollar sign as \\$."
-        raise UserError(f"the formula {source[:80]} in a template is not valid: {error}. {mend}") from None
+        raise UserError(f"the formula {source[:80]} in a template is not valid: {faults[0]}")
     assert isinstance(page, bytes)
     return dict(zip(formulas, re.findall(r"<math\b.*?</math>", page.decode(), re.DOTALL), strict=True))

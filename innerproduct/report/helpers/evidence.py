@@ -1,10 +1,8 @@
 """The helpers that show a step's code and tables, and say why a model lacks its result."""
 
 import ast
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -13,6 +11,7 @@ from typing import Any
 
 from innerproduct.base.paths import comparison_folder, layered, step_folder
 from innerproduct.base.redact import without_secrets
+from innerproduct.base.tables import to_csv
 from innerproduct.config.steps import find_file
 from innerproduct.report import filters
 from innerproduct.report.helpers.selectors import Selectors, has_result
@@ -20,7 +19,7 @@ from innerproduct.report.tree import Node, Table
 from innerproduct.results.numbers import Numbers, leaves
 from innerproduct.results.outcome import FAILED, Folder
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
-from innerproduct.text import spreadsheet_safe, visible
+from innerproduct.text import visible
 
 LONGEST_LISTED = 500  # values of one list, in the table of a result's numbers
 
@@ -65,8 +64,7 @@ class Evidence(Selectors):
         comparisons = {comparison_folder(pair["a"], pair["b"]): pair for pair in self.run.numbers["comparisons"]}
         tables = self._tables(folder, comparisons.get(folder), "comparison", None)
         if moved := comparisons.get(folder, {}).get("moved"):
-            content = _csv([moved[0].keys(), *(row.values() for row in moved)])
-            tables.append(Table(f"{folder}/moved.csv", "moved.csv", content, None, derived=True))
+            tables.append(Table(f"{folder}/moved.csv", "moved.csv", to_csv(moved).encode(), None, derived=True))
         return Node("evidence", about=[folder], sources=[], tables=tables)
 
     def other_steps(self) -> list[OtherStep]:
@@ -98,7 +96,7 @@ class Evidence(Selectors):
             if file.endswith(".csv")
         ]
         if result and has_result(result):
-            content = _csv([("number", "value"), *leaves(_abridged(result))])
+            content = to_csv([{"number": path, "value": value} for path, value in leaves(_abridged(result))]).encode()
             tables.append(Table(f"numbers/{folder}.csv", f"{name}.csv (all numbers)", content, model, derived=True))
         return tables
 
@@ -150,14 +148,6 @@ def _templates_in_reach(chapters: list[str]) -> dict[Path, str]:
                 texts[file] = file.read_text("utf-8")
                 names += re.findall(r"""(?:include|import|from|extends)[\s\[]+["']([^"'\n]+\.md)["']""", texts[file])
     return texts
-
-
-def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
-    """Not through base.tables, whose pandas takes longer to import than all of these take to write."""
-    stream = io.StringIO()
-    cells = ([spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
-    return stream.getvalue().encode()
 
 
 def _abridged(result: Numbers) -> Numbers:

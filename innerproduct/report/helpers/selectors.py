@@ -15,6 +15,7 @@ from innerproduct.report.environment import Environment
 from innerproduct.report.tree import Node
 from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import Folder, Outcome
+from innerproduct.results.series import followed
 from innerproduct.sources.source import MEASURED
 
 Settings = Mapping[str, Any]  # what the config has under `report`
@@ -33,7 +34,7 @@ class Run:
 
     @cached_property
     def models(self) -> list[Numbers]:
-        return [{**model, "name": name} for name, model in self.numbers["models"].items()]
+        return [{**self.numbers["models"][name], "name": name} for name in followed(self.numbers)]
 
 
 def has_result(result: Numbers) -> bool:
