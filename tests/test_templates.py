@@ -41,7 +41,9 @@ def write(name, text):
 def build(template, models=None, folders=None, **settings):
     """The template knows VALUES as `v`."""
     write("templates/report.md", "{% set v = numbers.values %}" + template)
-    models = {name: {"status": "measured", **results} for name, results in (models or {}).items()}
+    models = {
+        name: {"status": "measured", "source": {"series": None}, **results} for name, results in (models or {}).items()
+    }
     inputs = defaults(load_schema("config"))["inputs"]
     numbers = {"inputs": inputs, "models": models, "foundations": {}, "comparisons": [], "values": VALUES}
     return build_report(numbers, folders or {}, defaults(load_schema("config"))["report"] | settings)
