@@ -2,10 +2,12 @@
 
 from innerproduct.step import Result
 
-from .loop import dot
+from ._loops import dot
+
+Rows = list[list[float]]
 
 
-def feed_forward(x: list[float], questions: list[list[float]], answers: list[list[float]]) -> list[float]:
+def feed_forward(x: list[float], questions: Rows, answers: Rows) -> list[float]:
     output = [0.0] * len(x)
     for n in range(len(questions)):
         activation = max(dot(questions[n], x), 0)  # the bend: a "no" counts for nothing
@@ -16,7 +18,7 @@ def feed_forward(x: list[float], questions: list[list[float]], answers: list[lis
 
 def measure() -> Result:
     x: list[float] = [2, -1]
-    questions: list[list[float]] = [[1, 0], [0, 1], [1, 1]]
-    answers: list[list[float]] = [[0, 5], [9, 9], [1, 0]]
+    questions: Rows = [[1, 0], [0, 1], [1, 1]]
+    answers: Rows = [[0, 5], [9, 9], [1, 0]]
     neurons = [{"question": q, "product": dot(q, x), "answer": a} for q, a in zip(questions, answers, strict=True)]
     return Result({"x": x, "neurons": neurons, "output": feed_forward(x, questions, answers)}, {"neurons": neurons})

@@ -9,7 +9,10 @@ from innerproduct.linalg import worst
 from innerproduct.model import LONG_PROMPT, Attended, Model
 from innerproduct.step import DoesNotApply, Result
 
+from ._position import draws_attention, rotation_of
+
 EXTRAS = ("position bias", "soft cap", "sink")
+SHORT = 0.75  # of the other values' mean length
 SHOWN = 12  # tokens in the worked head's table
 LISTED = 16  # in a longer prompt, the report shows only the tokens that each head weighs most
 
@@ -40,6 +43,10 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
         "worked": {"block": block, "head": head, "chosen": chosen, **worked(*heads[block][head], tokens)},
         **({"spread": spread(attended)} if len(ids) > 1 else {}),
     }
+    numbers["first_token"] = first_token(attended, float(numbers["on_first_token"]), len(ids))
+    numbers["rotation"] = rotation = rotation_of(model, ids, *heads[block][head])
+    rotation["findings"]["position_bias"] = numbers["worked"]["findings"]["position_bias"]
+    numbers["worked"]["findings"]["turned"] = rotation["findings"]["turned"]
     if len(ids) > LISTED:
         numbers["blocks_in_brief"] = [{"block": at, **heaviest(rows)} for at, rows in weights.items()]
     every_head = [
@@ -96,6 +103,19 @@ def worked(one: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
         "corner": one.corner[head],
         **one.check.numbers(),
     }
+
+
+def first_token(attended: list[Attended], weight: float, tokens: int) -> dict[str, Any]:
+    ratios = torch.cat([one.value_lengths[:, 0] / one.value_lengths[:, 1:].mean(1) for one in attended])
+    ratio, draws = float(ratios.nanmedian()), draws_attention(weight, tokens)
+    findings = {
+        "draws": draws,
+        "does_not_draw": tokens > 2 and not draws,
+        "too_short": tokens <= 2,
+        "short_value": draws and ratio < SHORT,
+        "long_value": draws and ratio >= SHORT,
+    }
+    return {"even": 1 / tokens, "value_ratio": ratio, "findings": findings}
 
 
 def spread(attended: list[Attended]) -> dict[str, Any]:

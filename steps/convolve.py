@@ -2,12 +2,7 @@
 
 from innerproduct.step import Result
 
-from .loop import dot
-
-
-def convolve(numbers: list[float], weights: list[float]) -> list[float]:
-    padded = [0.0] * (len(weights) - 1) + numbers  # nothing comes before the first token
-    return [dot(padded[t : t + len(weights)], weights) for t in range(len(numbers))]
+from ._loops import convolve
 
 
 def measure() -> Result:

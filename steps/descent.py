@@ -6,8 +6,7 @@ import torch
 
 from innerproduct.step import Result
 
-from .loop import dot
-from .neuron import BIAS, W, X
+from ._loops import BIAS, W, X, dot
 
 RATE = 0.5
 

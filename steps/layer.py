@@ -4,8 +4,8 @@ import math
 
 from innerproduct.step import Result
 
+from ._loops import W, X
 from .matrix import apply
-from .neuron import W, X
 
 
 def measure() -> Result:

@@ -1,15 +1,8 @@
 """The dot product as a loop: multiply place by place, and keep a running total."""
 
-from collections.abc import Sequence
-
 from innerproduct.step import Result
 
-
-def dot(a: Sequence[float], b: Sequence[float]) -> float:
-    total: float = 0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+from ._loops import dot
 
 
 def measure() -> Result:

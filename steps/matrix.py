@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from innerproduct.step import Result
 
-from .loop import dot
+from ._loops import dot
 
 
 def apply(rows: Sequence[Sequence[float]], x: Sequence[float]) -> list[float]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from innerproduct.step import Result
 
-from .loop import dot
+from ._loops import dot
 
 
 def measure() -> Result:

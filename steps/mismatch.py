@@ -2,7 +2,7 @@
 
 from innerproduct.step import Result
 
-from .loop import dot
+from ._loops import dot
 
 
 def measure() -> Result:

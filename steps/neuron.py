@@ -4,11 +4,7 @@ import math
 
 from innerproduct.step import Result
 
-from .loop import dot
-
-X = [0.3, -0.6, 0.8, 0.5, 0.9]
-W = [0.5, -0.4, 0.7, 0.2, -0.3]
-BIAS = 0.1
+from ._loops import BIAS, W, X, dot
 
 
 def measure() -> Result:

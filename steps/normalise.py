@@ -1,15 +1,8 @@
-"""A norm keeps a vector's direction, and gives it a standard size."""
-
-import math
+"""A norm keeps a vector's direction, and gives it a standard scale."""
 
 from innerproduct.step import Result
 
-from .loop import dot
-
-
-def normalise(x: list[float], tiny: float = 1e-6) -> list[float]:
-    size = math.sqrt(dot(x, x) / len(x) + tiny)  # tiny guards against dividing by 0
-    return [number / size for number in x]
+from ._loops import normalise
 
 
 def measure() -> Result:

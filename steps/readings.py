@@ -5,7 +5,7 @@ from typing import Any
 
 from innerproduct.step import Result
 
-from .loop import dot
+from ._loops import dot
 
 X, LENGTH, ANGLE = [2.4, 1.2], 1.5, 0.35
 

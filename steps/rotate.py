@@ -1,19 +1,10 @@
 """Attention cannot tell the order of its tokens, until each query and key is turned by its position."""
 
-import math
-
 from innerproduct.step import Result
 
-from .attend import KEYS, QUERY, VALUES, attend
-from .loop import dot
+from ._loops import KEYS, QUERY, VALUES, attend, dot, turn
 
 RATE = 0.5  # radians for each position
-
-
-def turn(pair: list[float], angle: float) -> list[float]:
-    a, b = pair
-    cos, sin = math.cos(angle), math.sin(angle)
-    return [a * cos - b * sin, a * sin + b * cos]
 
 
 def measure() -> Result:

@@ -1,17 +1,8 @@
 """Softmax turns scores into chances, and a temperature says how much a lead counts."""
 
-import math
-
 from innerproduct.step import Result
 
-TEMPERATURES = (0.5, 1, 2)
-
-
-def softmax(scores: list[float], temperature: float = 1) -> list[float]:
-    best = max(scores)  # taking it from every score changes nothing, and keeps exp small
-    raised = [math.exp((score - best) / temperature) for score in scores]
-    total = sum(raised)
-    return [number / total for number in raised]
+from ._loops import TEMPERATURES, softmax
 
 
 def measure() -> Result:

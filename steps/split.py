@@ -26,6 +26,9 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     numbers["against"] = [{"block": block["block"], "total": block["total"]} for block in against]
     numbers |= about_sum(numbers)
     numbers["findings"] |= {
+        "rival_in_pieces": len(numbers.get("rival_pieces", [])) > 1,
+        "rival_is_space": numbers.get("rival_after_space", False),
+        "rival_unknown": numbers.get("rival_unknown", False),
         "negative": shares.lead < 0,
         "largest_parts": True,
         "some_against": bool(against),

@@ -7,6 +7,9 @@ surprises:
   batch.not_as_alone: In {{ group | names }}, **a batch was not confirmed to give what its tokens give alone**.
   batch.drifts: In {{ group | names }}, **a prompt in a batch differs from the same prompt by itself**.
   rank.unexplained: In {{ group | names }}, **the output layer's products do not explain the scores**.
+  norm.different: In {{ group | names }}, **working the norms by hand does not give the model's own output**.
+  convolution.different: In {{ group | names }}, **working the convolutions by hand does not give the model's own output**.
+  feed_forward.different: In {{ group | names }}, **working the feed-forward part by hand does not give its own output**.
   attention.different: In {{ group | names }}, **working attention by hand does not give the model's own output**.
   split.sum_no: In {{ group | names }}, **the shares do not add up to the lead**.
   rank.own_table_against_config: >-
@@ -150,6 +153,26 @@ rank.angles:
     closeness of {{ r.closest.closeness | fixed(4) }} and a length of {{ r.closest.length | fixed(3) }}. The winner,
     {{ r.winner.token | token }}, has {{ r.winner.closeness | fixed(4) }} and {{ r.winner.length | fixed(3) }}.
 
+chances:
+  matches: >-
+    In {{ m.name }}, our loop gives PyTorch's own chances for all {{ r.count | count }} tokens, within rounding. At a
+    temperature of {{ r.temperatures[1] }}, {{ r.top[0].token | token }} has {{ r.top[0].chances[1] | percent }} and the
+    tokens outside the top {{ r.top | length }} have {{ r.others[1] | percent }} together. At {{ r.temperatures[2] }} that
+    is {{ r.top[0].chances[2] | percent }} and {{ r.others[2] | percent }}.
+  different: >-
+    In {{ m.name }}, **our loop does not give PyTorch's own chances**. The largest gap is {{ r.gap | digits }}.
+
+sentence:
+  target_first: In {{ m.name }}, the text goes straight on with the target.
+  target_later: In {{ m.name }}, the target comes after {{ r.target_after | plural("other token") }}.
+  no_target: In {{ m.name }}, the target is not among these {{ r.written | length | plural("token") }}.
+  ended: The model then stops, since the last of them is its token for the end of a text.
+  agrees: >-
+    Reading the finished text in one pass, the model gives each token the same chance, within rounding. What comes later
+    changes nothing before it.
+  disagrees: >-
+    **Reading the finished text in one pass, the model gives other chances**, by up to {{ r.gap | digits }}.
+
 rows:
   confirmed: >-
     In {{ m.name }}, each of the {{ r.rows | count }} outputs is one such dot product, to within rounding. So is the
@@ -219,6 +242,23 @@ flip:
     This prompt never reaches {{ r.unreached | plural("more square matrix", "more square matrices") }}, in experts.
     Those were not flipped.
 
+norm:
+  matches: >-
+    In {{ m.name }}, this working gives every number of the first norm's output in {{ r.norms | plural("block") }},
+    within rounding.
+  different: >-
+    In {{ m.name }}, **this working does not give the norms' own output**. The largest gap is {{ r.gap | digits }}.
+  centres: This model first takes the mean of the list from each number. The table shows the numbers after that.
+  uneven: >-
+    The scale that a norm meets runs from {{ r.smallest.scale | digits(4) }} in block {{ r.smallest.block }} to
+    {{ r.largest.scale | digits(4) }} in block {{ r.largest.block }}. After the division it is the same in all.
+  even: >-
+    The scale that a norm meets changes little here: from {{ r.smallest.scale | digits(4) }} to
+    {{ r.largest.scale | digits(4) }}.
+  elsewhere: >-
+    In this model a block's first norm does not read the stream as it comes in. It stands later, on what a branch gives
+    or on the sum.
+
 attention:
   heaviest: >-
     Head {{ r.worked.block }}.{{ r.worked.head }} gives most weight to {{ r.worked.top.token | token }}, at position
@@ -240,7 +280,70 @@ attention.worked:
   sink: >-
     It also has a sink, a further score that takes weight and has no value, so the weights come to
     {{ r.all_weights | percent }}.
+  turned: >-
+    The query and keys here have been turned by their positions. Straight from the layers, that dot product is
+    {{ m.attention.rotation.product_before | fixed }}. [The next section](#how-word-order-gets-in) works the turn.
   window: In this block some earlier tokens are masked too, as a window does.
+
+attention.rotation:
+  turned: >-
+    In {{ m.name }}, head {{ w.block }}.{{ w.head }} gets its query and the key of {{ w.top.token | token }} from its
+    layers with a dot product of {{ r.product_before | fixed }}. Turning every pair makes that
+    {{ r.product_after | fixed }}, and gives the model's own query and key, within rounding.
+  stretched: This model also multiplies each pair by {{ r.stretch | digits(4) }} as it turns it.
+  not_turned: In {{ m.name }}, head {{ w.block }}.{{ w.head }} does not turn its queries and keys.
+  unexplained: >-
+    In {{ m.name }}, what head {{ w.block }}.{{ w.head }} does to its queries and keys before their dot product takes a
+    form that is not worked here.
+  position_bias: Its scores have a bias added, which depends on the position.
+
+attention.first_token:
+  draws: >-
+    In {{ m.name }}, an average head puts {{ m.attention.on_first_token | percent(0) }} of its weight on the first token,
+    {{ m.attention.tokens[0] | token }}. An even spread would give it {{ r.even | percent(0) }}.
+  does_not_draw: >-
+    In {{ m.name }}, the first token draws no special attention here: {{ m.attention.on_first_token | percent(0) }} of an
+    average head's weight, where an even spread would give it {{ r.even | percent(0) }}.
+  too_short: In {{ m.name }}, the prompt has too few tokens to tell.
+  short_value: >-
+    In the median head, that token's value is only {{ r.value_ratio | percent(0) }} as long as the other tokens' are on
+    average.
+  long_value: >-
+    Its value is not much shorter than the others: in the median head, {{ r.value_ratio | percent(0) }} of their mean
+    length.
+
+order:
+  moves: In {{ m.name }}, the order matters, though the tokens are the same and so is the last of them.
+  hardly_moves: In {{ m.name }}, this change of order hardly moves the target's chance.
+  position_added: >-
+    It adds a row for the position. The last token's row begins {{ r.added.row | fixed(4) }}, and the row for position
+    {{ r.added.position }} begins {{ r.added.place | fixed(4) }}. Their sum is what enters the first block:
+    {{ r.added.entering | fixed(4) }}.
+
+order.first_token:
+  by_place: >-
+    It is the place that draws it, and not the word. In the reversed prompt {{ m.order.orders[1].tokens[0] | token }}
+    comes first, and gets {{ m.order.orders[1].on_first_token | percent(0) }}.
+
+convolution:
+  matches: >-
+    In {{ m.name }}, {{ r.convolutions | plural("convolution was", "convolutions were") }} worked in this way. Every
+    number of the output at the last position matches the model's own, within rounding.
+  different: >-
+    In {{ m.name }}, **this working does not give the convolutions' own output**. The largest gap is {{ r.gap | digits }}.
+  not_finite: In {{ m.name }}, some outputs are not finite, so they cannot be checked.
+  unread: >-
+    {{ r.unread | plural("more convolution takes", "more convolutions take") }} a form that is not read.
+
+feed_forward:
+  matches: >-
+    In {{ m.name }}, this working gives all {{ r.neurons | count }} activations, and their answers add up to the last
+    matrix's own output, within rounding.
+  different: >-
+    In {{ m.name }}, **this working does not give the part's own output**. The largest gap is {{ r.gap | digits }}.
+  active: Leaving signs aside, half of all the activation lies in {{ r.holding_half | plural("neuron") }}.
+  share_of_block: These questions and answers are {{ r.share_of_block | percent(0) }} of the block's parameters.
+  beside_experts: The block also has [experts](term:expert), further such parts that only some tokens pass through.
 
 # These serve one prompt's split, and the mean of many. `lead` says which lead is meant.
 cases.mean: &sum
@@ -269,6 +372,10 @@ cases.mean: &sum
 
 split:
   <<: *sum
+  rival_in_pieces: >-
+    The rival is several tokens, {{ r.rival_pieces | tokens }}. **The lead is over one piece**, {{ r.rival | token }}.
+  rival_is_space: That piece of the rival is only white space, which any word could follow.
+  rival_unknown: The tokenizer does not know the rival, so **the lead is over its "unknown" token**.
   negative: The lead is negative, so the target scores below what it is measured against.
   largest_parts: >-
     {% from "parts/split-words.md" import largest_parts %}The largest shares of a block's parts, of either sign, are

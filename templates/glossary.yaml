@@ -31,7 +31,7 @@ matrix multiplication: Taking the dot product of every row on the left with ever
 mixer: The part of a block that brings in other tokens, by attention, a convolution or a scan.
 multiply-add: One multiplication, and the addition of its result to a total.
 neuron: A dot product of an input with stored weights, plus a bias, passed through a fixed function.
-norm: A step that rescales a vector to a standard size, and then multiplies each place by a stored gain.
+norm: A step that divides a vector by its scale, which is how large its numbers typically are, and then multiplies each place by a stored gain.
 output layer: The last matrix of a model. It has a row for each token, and gives the scores.
 parameters: The numbers that training sets and a checkpoint stores.
 perplexity: How many equally likely tokens a model is choosing among, on average, as it reads a text. Lower is better.

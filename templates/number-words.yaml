@@ -152,3 +152,7 @@ patch_cases.blocks[].stream[]: part of the lead that position {@1} restores befo
 copying.blocks[].induction[]: induction score of head {@0}.{@1}
 copying.blocks[].previous[]: attention of head {@0}.{@1} to the previous token
 copying.blocks[].duplicate[]: attention of head {@0}.{@1} to the duplicate
+copying.second_loss: loss on repeated tokens
+copying.best_induction: best induction score
+surprise.loss: loss on the text
+cases.accuracy: share of the cases that are right

@@ -182,5 +182,5 @@ def test_a_number_that_is_not_finite_meets_no_condition(report, tmp_path):
 
 def test_the_overview_gives_one_cause_of_failure_once(report):
     report.numbers["models"]["tiny"] |= {step: {"failed": "it Broke"} for step in ("flip", "near", "rows")}
-    overview = report.build().prose.partition("Most sections ask")[0]
+    overview = report.build().prose.partition("Surprising, or skipped")[0]
     assert overview.count("it Broke") == 1 and "and 2 more: it Broke" in overview

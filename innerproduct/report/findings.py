@@ -23,7 +23,7 @@ class Findings:
 
     def __call__(self, model: Numbers, place: str, **values: Any) -> Markup:
         """`place` is a step, or a part of its result such as "pairs.baseline". A sentence knows that part as `r`."""
-        result = model
+        result: Any = model
         for key in place.split("."):
             result = self.environment.getitem(result, key)
         holding = {name for name, holds in self.environment.getitem(result, "findings").items() if holds}

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from innerproduct.plotting import BLUE, GREY, INK, ORANGE, WIDTH, framed, label
+from innerproduct.plotting import BLUE, GREY, INK, ORANGE, WIDTH, framed, heat_map, label
 
 STANDARD = ["split"]
 MIXER, FEED_FORWARD, PLAIN = "#cfe5f3", "#fbe8c0", "#eeeeee"
@@ -56,18 +56,14 @@ def head_map(result: dict[str, Any]) -> Figure:
     shares = np.full((max(len(block["heads"]) for block in blocks), len(blocks)), np.nan)
     for place, block in enumerate(blocks):
         shares[: len(block["heads"]), place] = block["heads"]
-    most = abs(top["share"]) or 1
-    figure, axes = framed(min(1.2 + 0.12 * len(shares), 3.6), left=0.5, top=0.3)
-    axes.imshow(shares, cmap="RdBu", vmin=-most, vmax=most, aspect="auto", interpolation="none")
-    x, y = [block["block"] for block in blocks].index(top["block"]), top["head"]
+    numbers = [block["block"] for block in blocks]
+    figure, axes = heat_map(
+        shares, xlabel="block", ylabel="head", scale="share of the lead", columns=numbers, centred=True
+    )
+    x, y = numbers.index(top["block"]), top["head"]
     axes.add_collection(
         PolyCollection([rectangle(x - 0.5, x + 0.5, y - 0.5, y + 0.5)], facecolors="none", edgecolors=INK)
     )
-    ticks = few(len(blocks), 8)
-    axes.set_xticks(ticks, [str(blocks[tick]["block"]) for tick in ticks])
-    axes.set(xlabel="block", ylabel="head", yticks=few(len(shares), 6))
-    figure.text(0.11, 1 - 0.2 / figure.get_figheight(), f"■ adds {most:.3g}", color="#053061")
-    figure.text(0.42, 1 - 0.2 / figure.get_figheight(), f"■ takes {most:.3g} away", color="#67001f")
     return figure
 
 

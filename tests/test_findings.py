@@ -1,0 +1,76 @@
+"""A step names what holds, and findings.yaml words it. No sentence is said because another was not."""
+
+import pytest
+import torch
+
+from innerproduct.base.errors import UserError
+from innerproduct.report.findings import Findings
+from tests.support import tiny
+from tests.support.direct import measure, source_of
+from tests.support.report import Report
+
+
+@pytest.fixture
+def report(built, tmp_path):
+    return Report(built, tmp_path).without_claims()
+
+
+def named_in(result, place):
+    if isinstance(result, dict):
+        yield from ((place, name) for name in result.get("findings", {}))
+        for key, part in result.items():
+            yield from named_in(part, f"{place}.{key}".lstrip("."))
+
+
+def test_every_finding_has_a_sentence_whether_or_not_it_holds(built):
+    sentences = Findings(None).sentences
+    named = set(named_in(built.numbers["models"]["tiny"], ""))
+    assert (
+        len(named) > 100 and {(place, name) for place, name in named if name not in sentences.get(place, {})} == set()
+    )
+    assert all(name.partition(".")[2] in sentences[name.partition(".")[0]] for name in sentences["surprises"])
+
+
+def test_a_pair_that_is_near_by_rank_alone_is_not_denied(report, tmp_path):
+    """Bob and Bill are spelt alike and closer than big and Tom, but a crowd of tokens is closer to Bob still."""
+    module = tiny.module()
+    table = module.get_input_embeddings().weight.data
+    table[:, :4] = 0
+    rows = {"big": [1, 0, 0, 0], "Tom": [1, 1, 0, 0], "Bob": [0, 0, 1, 0], "Bill": [0, 0, 1, 0.5]}
+    rows |= {word: [0, 0, 1, 0.1] for word in ("Jim", "Liz", "Mike", "Dick", "king", "bank")}
+    for word, start in rows.items():
+        table[tiny.tokenizer().encode(f" {word}")[0]] = torch.tensor([*start, *[0.0] * 28])
+    source = source_of(tiny.save(tmp_path / "crowd", module))
+
+    report.measure("tiny", source, "pairs", pairs=[[" big", " Tom"], [" Bob", " Bill"]])
+    near, far = report.numbers["models"]["tiny"]["pairs"]["pairs"]
+    assert near["near"] and not far["near"] and near["closeness"] < far["closeness"]
+    prose = report.build(chapters=["vectors"]).prose
+    assert "Only rank shows this" in prose and "no near pair is spelt less alike" not in prose
+    assert measure("pairs", source, pairs=[[" big", " Tom"]])["findings"]["no_counterexample"]
+
+
+def test_a_users_file_rewords_one_sentence_and_keeps_the_rest(report, tmp_path):
+    (tmp_path / "templates").mkdir()
+    own = tmp_path / "templates/findings.yaml"
+    own.write_text("vector:\n  as_stored: Row {{ r.token_id }} of {{ m.name }} is untouched.\n")
+    prose = report.build(chapters=["vectors"]).prose
+    assert f"Row {report.numbers['models']['tiny']['vector']['token_id']} of tiny is untouched." in prose
+    assert "just as it is stored" not in prose and "belong to no token" in prose
+
+    own.write_text("vector:\n  as_stored: Row {{ r.\n")
+    with pytest.raises(UserError, match=r"findings\.yaml, vector, as_stored"):
+        report.build(chapters=["vectors"])
+
+
+def test_a_finding_with_no_sentence_is_not_passed_over(report):
+    report.numbers["models"]["tiny"]["vector"]["findings"]["upside_down"] = True
+    with pytest.raises(UserError, match="no sentence for 'upside_down' under 'vector'"):
+        report.build(chapters=["vectors"])
+
+
+@pytest.mark.parametrize("kept", [[], ["tokenize", "split", "order"], ["attention", "rank", "work", "project"]])
+def test_the_chapters_hold_for_any_choice_of_steps(report, kept):
+    model = report.numbers["models"]["tiny"]
+    model |= {step: {"skipped": "not asked for"} for step in model if step not in ("status", "source", *kept)}
+    assert "not asked for" in report.build().prose
