@@ -1,10 +1,10 @@
 """Files of each released format must keep opening. Never rewrite these fixtures: add new ones beside them."""
 
+import re
 import shutil
 
 import pytest
 
-from innerproduct.archive.compare import sort_numbers
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import LOCK
 from innerproduct.claims.judge import judge
@@ -15,15 +15,32 @@ from tests.support.direct import STEPS
 from tests.support.project import DATA, Project
 
 FORMAT_1 = DATA / "format-1"
+# Its model is a tiny one with random weights.
+SECOND_RELEASE = DATA / "second-release"
+
+
+def every_number_agrees_and_the_report_is_named(said):
+    *_, unchecked, _, verdict = said.splitlines()
+    assert said.count("Not re-run") == 1 and unchecked.startswith("Not re-run: results/")
+    assert "results/report.html" in unchecked and "an earlier release made them" in unchecked
+    identical, rounding = re.search(r"([\d,]+) identical, ([\d,]+) within rounding, 0 different$", verdict).groups()
+    assert int(identical.replace(",", "")) + int(rounding.replace(",", "")) > 2500
 
 
 @pytest.mark.real
-def test_an_archive_verifies_and_a_rerun_gives_every_stored_number(tmp_path):
-    said = Project(tmp_path).command("verify", FORMAT_1 / "archive.zip", "--rerun", "--keep", "again").stdout
-    assert "match their checksums" in said and said.endswith(" 0 different\n") and "Not re-run" not in said
-    stored = parse_numbers((FORMAT_1 / "numbers.json").read_bytes(), "numbers.json")
-    outcome = sort_numbers(stored, Project(tmp_path / "again" / "project").numbers)
-    assert not outcome.different and not outcome.steps_not_run and outcome.identical + len(outcome.rounding) > 2500
+def test_an_archive_of_the_first_release_verifies(tmp_path):
+    reviewer = Project(tmp_path)
+    assert "match their checksums" in reviewer.command("verify", FORMAT_1 / "archive.zip").stdout
+    said = reviewer.command("verify", FORMAT_1 / "archive.zip", "--rerun", "--allow-partial").stdout
+    every_number_agrees_and_the_report_is_named(said)
+
+
+@pytest.mark.whole
+def test_an_archive_of_the_second_release_verifies(tmp_path):
+    reviewer, options = Project(tmp_path), ("--rerun", "--model-path", f"tiny={SECOND_RELEASE / 'model'}")
+    said = reviewer.command("verify", SECOND_RELEASE / "archive.zip", *options, status=2).stdout
+    assert "match their checksums" in said and "claims: 1 reproduced, 1 differs, 0 not run" in said
+    every_number_agrees_and_the_report_is_named(said)
 
 
 def test_numbers_and_claims():

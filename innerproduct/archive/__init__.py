@@ -1,1 +1,1 @@
-"""Pack results as a Workflow RO-Crate, and check one."""
+"""Pack results with all that made them, and check such an archive."""

@@ -1,161 +1,205 @@
-"""What goes into an archive: results/, the project that made them, and the workflow's source."""
+"""What an archive holds of the author's: the config, and the files that the run read."""
 
-import platform
+import os
 import re
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from innerproduct.archive.description import CONFIG, Files
+from innerproduct.archive.source import edited_files, source_files
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
-from innerproduct.base.files import digest, files_under, read_json, sha256, to_json
-from innerproduct.base.hashes import check_unchanged
-from innerproduct.base.paths import ARCHITECTURES, PACKAGE, RESULTS, ROOT, folder_name, layered
-from innerproduct.base.redact import without_secrets
-from innerproduct.claims.load import read_claims
+from innerproduct.base.files import digest, to_json
+from innerproduct.base.paths import ARCHITECTURES, PUBLISHED_CLAIMS, ROOT, folder_name
+from innerproduct.base.redact import without_secrets, without_tokens
+from innerproduct.claims.load import claims_files, read_claims, without_prose
+from innerproduct.config.article import article_files, read_article
+from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings
-from innerproduct.pipeline.keys import named_files
+from innerproduct.config.steps import own_inputs
 from innerproduct.pipeline.plan import Plan
-from innerproduct.pipeline.publish import read_receipt
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
 
-FORMAT = 1
-DESCRIPTION, NUMBERS, CONFIG = "archive.json", "results/numbers.json", "project/config.yaml"
 COMPARE_TEXT = "compare-text.txt"
-Files = dict[str, bytes]
-
-README = b"""\
-# An innerproduct archive
-
-Open `results/report.html`. Check the files with `innerproduct verify THIS.zip`, or unpack them and run
-`sha256sum -c SHA256SUMS`. Add `--rerun` to measure again.
-
-- `results/`: the reports, numbers.json, and every table and plot
-- `project/`: the config, lock and claims, and any steps, data and templates of the author's own
-- `source/`: the workflow that ran
-- `archive.json`: the models' commits and weight hashes, and the machine
-- `requirements.txt`: the exact version of every package
-"""
+# An input that names a file outside the working folder is made to name its copy here.
+MOVED_INPUT = re.compile(r"inputs/[0-9a-f]{8}/.+")
+CREDENTIALS = re.compile(r"(.*\.(env|pem|key)|\.env\..*|\.netrc|\.git-credentials)", re.IGNORECASE)
+# Libraries read these without Python, so that a run cannot see whether a step opened one that its input names.
+READ_UNSEEN = (".parquet", ".arrow", ".feather", ".h5", ".hdf5", ".nc")
+RESERVED = ("results", "config.yaml", "models.lock")
 
 
-def gather(config: Settings, plan: Plan) -> Files:
-    # The published config holds paths as they were typed. The archive has its own, without them.
-    published = {name: hashed for name, hashed in read_receipt().files.items() if name != "config.yaml"}
-    files = {f"results/{name}": (RESULTS / name).read_bytes() for name in published}
-    for name in (name for name, hashed in published.items() if sha256(files[f"results/{name}"]) != hashed):
-        raise UserError(f"{RESULTS / name} changed while it was being archived. Run again.")
-    made_them = _project(config, plan) | _source()
-    check_unchanged(plan.stamps())  # or new code would lie beside an old number
-    files |= {name: content if b"\0" in content else without_secrets(content) for name, content in made_them.items()}
-    if sum(map(len, files.values())) > limits.ARCHIVE_BYTES:
-        raise UserError(
-            f"the archive would pass the limit of {limits.ARCHIVE_BYTES:,} bytes. Move large files out of steps/."
+class Contents:
+    """The folders project/ and source/, with an account of the author's files."""
+
+    def __init__(self, settings: Settings, plan: Plan, home_is_public: bool) -> None:
+        """Where the results show the home folder, as a prompt may, the files that made them must keep it too."""
+        self.files: Files = {}
+        self.packed: dict[str, str] = {}  # each of the author's files, with a remark or none
+        self.left_out: dict[str, str] = {}  # each that was read and is not packed, with the reason
+        self._settings, self._plan, self._read = settings, plan, _files_read(settings, plan)
+        self._redact = without_tokens if home_is_public else without_secrets
+
+        shipped = source_files()
+        self.files |= {f"source/{name}": self._redact(file.read_bytes()) for name, file in shipped.items()}
+        self.files["source/README.md"] = b"The release of innerproduct that made this archive.\n"
+        self.packed |= {_shown(shipped[name]): "" for name in edited_files() & shipped.keys()}
+        self._read -= set(shipped.values())
+
+        self.files[CONFIG] = without_tokens(
+            yaml.safe_dump(self._config(), sort_keys=False, allow_unicode=True).encode()
         )
-    models = read_json(RESULTS / "numbers.json")["models"]
-    described = [
-        {"name": source.name, "status": source.status, "repo": source.repo, "commit": source.commit}
-        | {
-            "identity": source.identity,
-            "weight_hashes": models[source.name]["checkpoint"].get("weight_hashes", source.weight_hashes),
+        pins = {key: commit for source in plan.sources.values() for key, commit in source.pins.items()}
+        self.files["project/models.lock"] = lock_text(
+            {key: pins[key] for key in pins if not is_commit(key[1])}
+        ).encode()
+        for file in sorted(self._read):
+            for place in _places(file):
+                self._pack(place, file)
+            if _shown(file) not in (*self.packed, *self.left_out):
+                self.left_out[_shown(file)] = "it lies in results/ or outside the working folder, and no input names it"
+
+    def _config(self) -> dict[str, Any]:
+        settings, plan = self._settings, self._plan
+        config = dict(settings.resolved)
+        config["report"] = {key: value for key, value in settings.report.items() if key != "fonts"}
+        config["models"] = [self._model(dict(typed)) for typed in config["models"]]
+        whole = self._article(config["report"])
+        config["claims"] = [
+            os.path.relpath(file) if file.resolve() in whole else self._claims(place, file)
+            for place, file in enumerate(claims_files(settings.own_claims, list(plan.sources)), start=1)
+        ]
+        # A default that is written out would win over the default of a user's step.
+        unwritten = own_inputs() - settings.given_inputs
+        config["inputs"] = {
+            name: self._input(value) for name, value in settings.inputs.items() if name not in unwritten
         }
-        for source in plan.sources.values()
-    ]
-    machine = environment()
-    files[DESCRIPTION] = to_json({"format": FORMAT, "models": described, **machine}, indent=2).encode()
-    files["requirements.txt"] = "".join(f"{name}=={one}\n" for name, one in machine["packages"].items()).encode()
-    return {**files, "README.md": README}
+        if settings.compare_text and plan.compare_text is not None:
+            self._pack(f"project/{COMPARE_TEXT}", settings.compare_text, plan.compare_text.encode())
+            config["compare_text"] = COMPARE_TEXT
+        return config
 
+    def _article(self, report: dict[str, Any]) -> set[Path]:
+        """It is the report, so it is packed whole. Its files name each other, so each keeps its place."""
+        if (article := read_article(report)) is None:
+            return set()
+        report["article"] = article.file.as_posix()
+        files = [*article_files(report), *claims_files([], list(self._plan.sources), article)]
+        for file in files:
+            if _inside(str(file)) != str(file):
+                raise UserError(f"the article uses {file}, which an archive cannot place. Move it into this folder.")
+            self._pack(f"project/{file.as_posix()}", file.absolute())
+        return {file.resolve() for file in files}
 
-def environment() -> dict[str, Any]:
-    packages = {re.sub(r"[-_.]+", "-", one.name).lower(): one.version for one in metadata.distributions() if one.name}
-    machine = {"python": platform.python_version(), "system": platform.system(), "processor": platform.machine()}
-    return {"machine": machine, "packages": dict(sorted(packages.items()))}
-
-
-def _project(config: Settings, plan: Plan) -> Files:
-    files: Files = {}
-    settings = {**config.resolved, "report": {k: v for k, v in config.report.items() if k != "fonts"}}
-
-    def keep_architecture(architecture: dict[str, Any], name: str) -> str:
-        files[f"architectures/{name}.json"] = to_json(architecture, indent=2).encode()
-        return f"architectures/{name}.json"
-
-    settings["models"] = []
-    for typed in config.resolved["models"]:
-        entry, name = dict(typed), folder_name(typed["name"])
+    def _model(self, entry: dict[str, Any]) -> dict[str, Any]:
+        name, sources = folder_name(entry["name"]), self._plan.sources
+        source = sources.get(entry["name"])
+        if "path" in entry and source and not entry.get("weights", True) and not source.reason:
+            self.files[f"project/architectures/{name}.json"] = to_json(source.settings, indent=2).encode()
+            return {key: entry[key] for key in entry if key in ("name", "steps")} | {
+                "architecture": f"architectures/{name}.json"
+            }
         if "architecture" in entry:
-            entry["architecture"] = keep_architecture(read_model_config(find_architecture(entry["architecture"])), name)
+            self._architecture(entry["architecture"], f"architectures/{name}.json")
+            entry["architecture"] = f"architectures/{name}.json"
         if "path" in entry:
-            source = plan.sources.get(entry["name"])
-            if source and not entry.get("weights", True) and not source.reason:
-                entry = {"name": entry["name"], "architecture": keep_architecture(source.settings, name)}
-            else:
-                entry["path"] = f"models/{name}"
+            entry["path"] = f"models/{name}"
             if source is None:  # a training run, whose checkpoints cannot be listed without its folder
-                entry["revisions"] = [one.revision for one in plan.sources.values() if one.series == entry["name"]]
-        settings["models"].append(entry)
+                entry["revisions"] = [each.revision for each in sources.values() if each.series == entry["name"]]
+        return entry
 
-    settings["claims"] = []
-    for place, file in enumerate(config.own_claims, start=1):
-        content = file.read_bytes()
-        for index, named in enumerate(
-            sorted({claim.architecture for claim in read_claims(file) if claim.architecture})
-        ):
-            if (found := find_architecture(named)).parent != ARCHITECTURES:
-                kept = keep_architecture(read_model_config(found), f"claims/{place}-{index}")
-                content = content.replace(named.encode(), kept.encode())
-        files[f"claims/{place}/{file.name}"] = content
-        settings["claims"].append(f"claims/{place}/{file.name}")
+    def _architecture(self, typed: str, place: str) -> None:
+        file = find_architecture(typed)
+        self.files[f"project/{place}"] = self._redact(to_json(read_model_config(file), indent=2).encode())
+        if file.parent != ARCHITECTURES:
+            self.packed[_shown(file)] = ""
 
-    if plan.compare_text is not None:
-        files[COMPARE_TEXT], settings["compare_text"] = plan.compare_text.encode(), COMPARE_TEXT
-    settings["inputs"] = {name: _keep_inputs(value, plan.input_files, files) for name, value in config.inputs.items()}
-    for file in map(Path, plan.stamps()):  # modules beside the config, which a step imports
-        if file.suffix == ".py" and file.is_relative_to(Path.cwd()) and not _is_shipped(file):
-            files[file.relative_to(Path.cwd()).as_posix()] = file.read_bytes()
+    def _claims(self, place: int, file: Path) -> str:
+        models = list(self._plan.sources)
+        content = without_prose(file, models)
+        remark = "" if content == file.read_bytes() else "its claims, without the prose"
+        for typed in sorted({claim.architecture for claim in read_claims(file, models) if claim.architecture}):
+            if (found := find_architecture(typed)).parent != ARCHITECTURES:
+                self._architecture(
+                    typed, (moved := _inside(typed)) + ("/config.json" * (found.name != Path(typed).name))
+                )
+                content = content.replace(typed.encode(), moved.encode())
+        self._pack(f"project/claims/{place}/{file.name}", file, self._redact(content), remark)
+        return f"claims/{place}/{file.name}"
 
-    files["config.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
-    pins = {key: commit for one in plan.sources.values() for key, commit in one.pins.items() if not is_commit(key[1])}
-    files["models.lock"] = lock_text(pins).encode()
-    for folder in ("steps", "templates"):
-        for own in layered(folder)[:-1]:
-            files |= _read_folder(own, folder)
-    return {f"project/{name}": content for name, content in files.items()}
+    def _input(self, value: Any) -> Any:
+        """Packs what was read under each path that an input holds, and gives the input as the archive has it."""
+        if isinstance(value, dict):
+            return {key: self._input(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._input, value))
+        if not isinstance(value, str) or (moved := _inside(value)) == value:
+            return value
+        path = Path(os.path.normpath(Path(os.path.expanduser(value)).absolute()))  # noqa: PTH111, which raises on ~nobody
+        read = {file: Path(os.path.normpath(file)) for file in self._read}
+        # A folder that holds the working folder, as / does, is no place that a step was sent to.
+        under = [] if Path.cwd().is_relative_to(path) else [file for file in read if read[file].is_relative_to(path)]
+        for file in under:
+            self._pack(Path("project", moved, read[file].relative_to(path)).as_posix(), file)
+        return moved if under else value
 
-
-def _keep_inputs(value: Any, named: dict[str, Path], files: Files) -> Any:
-    """Packs each file that an input names. One from outside the working folder gets a place inside, and a new name."""
-    if isinstance(value, dict | list):
-        kept = {
-            key: _keep_inputs(item, named, files)
-            for key, item in (value.items() if isinstance(value, dict) else enumerate(value))
-        }
-        return kept if isinstance(value, dict) else list(kept.values())
-    under = {name.removeprefix(value.rstrip("/")): file for name, file in named_files(value).items() if name in named}
-    if not under:
-        return value
-    path = Path(value)
-    if path.is_absolute() or {"..", "~"} & set(path.parts) or path.parts[0] in ("results", "config.yaml"):
-        value = f"inputs/{digest(value)[:8]}/{path.name}"
-    files |= {Path(value).as_posix() + rest: file.read_bytes() for rest, file in under.items()}
-    return value
-
-
-def _is_shipped(file: Path) -> bool:
-    return any(map(file.is_relative_to, (PACKAGE, ROOT / "steps", ROOT / "load.py")))
-
-
-def _source() -> Files:
-    files = {name: (ROOT / name).read_bytes() for name in ("Snakefile", "load.py", "LICENSE")}
-    for folder in ("config", "profiles", "steps", "templates", "workflow"):
-        files |= _read_folder(ROOT / folder, folder)
-    package = _read_folder(PACKAGE, "innerproduct")
-    files |= {name: content for name, content in package.items() if not name.startswith("innerproduct/bundled/")}
-    return {f"source/{name}": content for name, content in files.items()}
+    def _pack(self, place: str, file: Path, content: bytes | None = None, remark: str = "") -> None:
+        if CREDENTIALS.fullmatch(file.name):
+            self.left_out[_shown(file)] = "files of this name hold credentials"
+            return
+        if file.stat().st_size + sum(map(len, self.files.values())) > limits.ARCHIVE_BYTES:
+            raise UserError(f"with {file}, the archive would pass the limit of {limits.ARCHIVE_BYTES:,} bytes.")
+        content = file.read_bytes() if content is None else content
+        # Data is measured, so it is left as it is unless it holds a token.
+        self.files[place] = (self._redact if file.suffix == ".py" else without_tokens)(content)
+        remarks = [remark, "without a token or your home folder" * (self.files[place] != content)]
+        if Path.cwd() in file.parents and Path.cwd() not in file.resolve().parents:
+            remarks.append(f"a link to {file.resolve()}")
+        self.packed[_shown(file)] = "; ".join(filter(None, remarks))
 
 
-def _read_folder(folder: Path, under: str) -> Files:
-    return {f"{under}/{name}": file.read_bytes() for name, file in files_under(folder).items()}
+def claims_of(settings: Settings) -> list[Path]:
+    """The files that a run with these settings judges."""
+    published = sorted(PUBLISHED_CLAIMS.glob("*.yaml")) if settings.published_claims else []
+    models = [entry.name for entry in settings.models]
+    return published + claims_files(settings.own_claims, models, read_article(settings.report))
+
+
+def _files_read(settings: Settings, plan: Plan) -> set[Path]:
+    files = plan.files_read() | {file for file in plan.input_files.values() if file.suffix.lower() in READ_UNSEEN}
+    files |= {file for file in map(Path, plan.stamps()) if file.suffix == ".py" and ROOT / "steps" in file.parents}
+    shipped = load_schema("inputs")["properties"].keys() - settings.foreign_inputs.keys()
+    named = [
+        value.get("file") for name, value in settings.inputs.items() if name in shipped and isinstance(value, dict)
+    ]
+    files |= {plan.input_files[name] for name in named if name in plan.input_files}
+    return files
+
+
+def _inside(typed: str) -> str:
+    """The path itself if it can stand in project/, and else a place for its copy."""
+    path = Path(typed)
+    if path.is_absolute() or typed.startswith("~") or ".." in path.parts or (path.parts and path.parts[0] in RESERVED):
+        return f"inputs/{digest(typed)[:8]}/{path.name}"
+    return typed
+
+
+def _places(file: Path) -> list[str]:
+    """Where a re-run will look for it. In a clone, a step may find its data from the working folder or its own."""
+    file, here = Path(os.path.normpath(file)), Path.cwd()
+    if here == ROOT and ROOT in file.parents and file.suffix == ".py":
+        return [f"source/{file.relative_to(ROOT).as_posix()}"]
+    # The user's steps/ and templates/ are read at their real place, if they are links.
+    roots = {Path(folder).resolve(): f"project/{folder}" for folder in ("steps", "templates")}
+    roots |= {ROOT / folder: f"source/{folder}" for folder in ("steps", "templates")}
+    if here in file.parents and file.relative_to(here).parts[0] not in RESERVED:
+        roots[here] = "project"
+    return [f"{place}/{file.relative_to(root).as_posix()}" for root, place in roots.items() if root in file.parents]
+
+
+def _shown(file: Path) -> str:
+    file = Path(os.path.normpath(file.absolute()))
+    return str(file.relative_to(Path.cwd()) if Path.cwd() in file.parents else file)

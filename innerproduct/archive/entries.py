@@ -13,6 +13,7 @@ from io import FileIO
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from innerproduct.archive.description import ENVIRONMENT
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 
@@ -34,12 +35,14 @@ def open_entries(path: Path, marker: str) -> dict[str, Opener]:
     """By their names from the folder that holds `marker`. Those outside it begin with ../"""
     entries = _in_folder(path) if path.is_dir() else _in_zip(path)
     _refuse_unsafe(path, entries)
-    files = {unicodedata.normalize("NFC", one.name): one.open for one in entries if not LITTER.search(one.name)}
+    files = {unicodedata.normalize("NFC", entry.name): entry.open for entry in entries if not LITTER.search(entry.name)}
     roots = [name.removesuffix(marker) for name in files if PurePosixPath(name).name == marker]
     if not roots:
         raise UserError(f"{path} is missing {marker}, so it is not a whole archive of innerproduct.")
     root = min(roots, key=len)
-    return {name.removeprefix(root) if name.startswith(root) else f"../{name}": one for name, one in files.items()}
+    return {
+        name.removeprefix(root) if name.startswith(root) else f"../{name}": opener for name, opener in files.items()
+    }
 
 
 def _in_zip(path: Path) -> list[_Entry]:
@@ -51,19 +54,20 @@ def _in_zip(path: Path) -> list[_Entry]:
         raise UserError(f"{path} is not a zip file, or is cut short. Copy it again.") from None
     return [
         _Entry(
-            one.filename.removeprefix("./"),
-            one.file_size,
-            stat.S_ISLNK(one.external_attr >> 16),
-            partial(packed.open, one),
+            entry.filename.removeprefix("./"),
+            entry.file_size,
+            stat.S_ISLNK(entry.external_attr >> 16),
+            partial(packed.open, entry),
         )
-        for one in packed.infolist()
-        if not one.is_dir()
+        for entry in packed.infolist()
+        if not entry.is_dir() and ENVIRONMENT not in PurePosixPath(entry.filename).parts
     ]
 
 
 def _in_folder(path: Path) -> list[_Entry]:
     entries: list[_Entry] = []
     for place, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if name != ENVIRONMENT]
         for file in (Path(place, name) for name in (*folders, *names)):
             if not stat.S_ISDIR((status := file.lstat()).st_mode) and len(entries) <= limits.ARCHIVE_ENTRIES:
                 name, is_link = file.relative_to(path).as_posix(), not stat.S_ISREG(status.st_mode)

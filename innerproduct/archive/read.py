@@ -4,15 +4,13 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from innerproduct.archive.contents import DESCRIPTION, FORMAT
-from innerproduct.archive.crate import METADATA
-from innerproduct.archive.create import CHECKSUMS, fingerprint
+from innerproduct.archive.description import CHECKSUMS, CRATE, DESCRIPTION, NUMBERS, Description, fingerprint
 from innerproduct.archive.entries import UNREADABLE, open_entries
-from innerproduct.base.errors import UserError, check_format
+from innerproduct.base.errors import UserError
+from innerproduct.results.numbers import Numbers, parse_numbers
 
 
 class Archive:
@@ -29,14 +27,14 @@ class Archive:
         except (KeyError, *UNREADABLE):
             raise UserError(f"{name} in {self.path} is missing or damaged.") from None
 
-    def description(self) -> dict[str, Any]:
-        try:
-            described = json.loads(self.read(DESCRIPTION))
-            found = described["format"]
-        except (ValueError, KeyError, TypeError):
-            raise UserError(f"{DESCRIPTION} in {self.path} is damaged.") from None
-        check_format(self.path, found, FORMAT)
-        return described
+    def description(self) -> Description:
+        return Description.parse(self.read(DESCRIPTION), str(self.path))
+
+    def numbers(self) -> Numbers:
+        return parse_numbers(self.read(NUMBERS), NUMBERS)
+
+    def under(self, *prefixes: str) -> list[str]:
+        return [name for name in self.names if name.startswith(prefixes)]
 
     def problems(self) -> list[tuple[str, str]]:
         """Each file that is edited, missing or extra. Both lists of checksums must agree with it."""
@@ -45,22 +43,21 @@ class Archive:
         listed = {normalize("NFC", match[2]): match[1] for match in matches if match}
         actual = {name: self._hash(name) for name in self.names if name != CHECKSUMS}
         # An edited crate is named below. Its word about the other files then counts for nothing.
-        in_crate = self._crate_hashes() if actual.get(METADATA) == listed.get(METADATA) else {}
+        in_crate = self._crate_hashes() if actual.get(CRATE) == listed.get(CRATE) else {}
         found = [] if all(matches) else [("edited", CHECKSUMS)]
-        for name in sorted({*listed, *in_crate, *actual, METADATA, DESCRIPTION}):
+        for name in sorted({*listed, *in_crate, *actual, CRATE, DESCRIPTION}):
             if name not in actual:
                 found.append(("missing", name))
-            elif name not in listed or (in_crate and name not in (*in_crate, METADATA)):
+            elif name not in listed or (in_crate and name not in (*in_crate, CRATE)):
                 found.append(("extra", name))
             elif not actual[name] == listed[name] == in_crate.get(name, listed[name]):
                 found.append(("edited", name))
         return found
 
-    def unpack(self, folder: Path, *prefixes: str) -> None:
-        for name in self.names:
-            if name.startswith(prefixes):
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(self.read(name))
+    def unpack(self, folder: Path, names: list[str]) -> None:
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(self.read(name))
 
     def _hash(self, name: str) -> str | None:
         try:
@@ -71,7 +68,7 @@ class Archive:
 
     def _crate_hashes(self) -> dict[str, str]:
         try:
-            graph = json.loads(self.read(METADATA))["@graph"]
+            graph = json.loads(self.read(CRATE))["@graph"]
             return {normalize("NFC", unquote(part["@id"])): part["sha256"] for part in graph if "sha256" in part}
         except (UserError, ValueError, KeyError, TypeError):
             return {}

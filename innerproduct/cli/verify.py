@@ -1,89 +1,129 @@
-"""Check an archive's files, and on request its numbers."""
+"""Check an archive's files, and on request its numbers, claims and report."""
 
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
-from innerproduct.archive.compare import sort_numbers
-from innerproduct.archive.contents import NUMBERS, environment
+from innerproduct.archive import environment
+from innerproduct.archive.audit import Audit
+from innerproduct.archive.description import Description
 from innerproduct.archive.read import Archive
-from innerproduct.archive.rerun import Rerun
-from innerproduct.archive.rerun import rerun as measure_again
+from innerproduct.archive.rerun import Options, Rerun
 from innerproduct.base.errors import UserError, listing
-from innerproduct.results.numbers import Numbers, parse_numbers
-from innerproduct.sources.source import MEASURED
+from innerproduct.base.terminal import say_refusal
+from innerproduct.results.numbers import Numbers, tally_sentence
 from innerproduct.text import shortened, visible
 
+AGREES, DIFFERS, NOT_RERUN = 0, 1, 2
 SHOWN = {"within rounding": 10, "different": 100}
 
 
 def verify(
-    archive: Path, rerun: bool, model_path: list[str], trust_archive: bool, device: str | None, keep: Path | None
+    archive: Path,
+    rerun: bool,
+    model_path: list[str],
+    trust_archive: bool,
+    device: str | None,
+    keep: Path | None,
+    allow_partial: bool = False,
+    fonts: Path | None = None,
 ) -> int:
-    if not rerun and (model_path or trust_archive or device or keep):
-        raise UserError("--model-path, --trust-archive, --device and --keep apply to a re-run. Add --rerun.")
-    opened = Archive(archive)
+    if not rerun and (model_path or trust_archive or allow_partial or device or fonts or keep):
+        raise UserError("every other option of verify applies to a re-run. Add --rerun.")
+    opened = Archive(archive.absolute())
     if problems := opened.problems():
         for problem, name in problems:
-            print(f"{problem}: {visible(name)}")
-        print(f"{archive} is not as it was made{', so it is not run again' if rerun else ''}.")
-        return 1
-    described, numbers = opened.description(), parse_numbers(opened.read(NUMBERS), NUMBERS)
-    print(f"All {len(opened.names) - 1:,} files match their checksums. Fingerprint: {opened.fingerprint}")
+            _print(f"{problem}: {name}")
+        _print(f"{archive} is not as it was made{', so it is not run again' if rerun else ''}.")
+        return DIFFERS
+    description, numbers = opened.description(), opened.numbers()
+    _print(f"All {len(opened.names) - 1:,} files match their checksums. Fingerprint: {opened.fingerprint}")
     if not rerun:
-        return 0
+        _print("No number was checked. Add --rerun to measure them again.")
+        return AGREES
 
+    try:
+        _check_folders(archive, keep, fonts)
+        options = Options(_model_paths(model_path), trust_archive, device, fonts and fonts.expanduser())
+        with nullcontext(keep) if keep else tempfile.TemporaryDirectory(prefix="innerproduct-") as folder:
+            run = Rerun(opened, Path(folder).absolute(), options)
+            new = run.measure()
+            audit = Audit(run, new)
+    except (UserError, OSError) as error:
+        say_refusal(str(error))
+        _print("Not verified: the archive could not be re-run.")
+        return NOT_RERUN
+    if keep:
+        _print(f"The new run is in {keep / 'project'}.")
+    _show_environment(description, numbers, new, audit.exact)
+    _show_findings(audit, run.same_source)
+    _print(f"The archive's claims: {tally_sentence(numbers['tally'])}")
+    return conclude(audit, allow_partial)
+
+
+def _print(line: str) -> None:
+    print(visible(line), flush=True)
+
+
+def _check_folders(archive: Path, keep: Path | None, fonts: Path | None) -> None:
     if keep and keep.exists() and any(keep.iterdir()):
         raise UserError(f"--keep names {keep}, which is not empty. A re-run needs a fresh folder.")
-    with nullcontext(keep) if keep else tempfile.TemporaryDirectory(prefix="innerproduct-") as folder:
-        device = device or numbers["provenance"]["device"]
-        outcome = measure_again(opened, Path(folder).absolute(), _model_paths(model_path), trust_archive, device)
-    _show_environment(described, numbers, outcome.numbers)
-    if keep:
-        print(f"The new run is in {keep}.")
-    return _show_numbers(numbers, outcome)
+    if keep and keep.resolve().is_relative_to(archive.resolve()):
+        raise UserError(f"--keep names {keep}, which would add files to the archive. Name a folder outside it.")
+    if fonts and not fonts.expanduser().is_dir():
+        raise UserError(f"--fonts names {fonts}, which is not a folder.")
 
 
 def _model_paths(typed: list[str]) -> dict[str, Path]:
-    for one in (one for one in typed if "=" not in one):
-        raise UserError(f"--model-path takes NAME=FOLDER, not {one!r}.")
-    return {name: Path(folder).expanduser() for name, _, folder in (one.partition("=") for one in typed)}
+    parts = [option.partition("=") for option in typed]
+    for option, (name, _, folder) in zip(typed, parts, strict=True):
+        if not (name and folder):
+            raise UserError(f"--model-path takes NAME=FOLDER, not {option!r}.")
+    return {name: Path(folder).expanduser().absolute() for name, _, folder in parts}
 
 
-def _show_environment(described: dict[str, Any], old: Numbers, new: Numbers) -> None:
-    then, now = (
-        {**facts["machine"], "device": numbers["provenance"]["device"], **facts["packages"]}
-        for facts, numbers in ((described, old), (environment(), new))
+def _show_environment(description: Description, old: Numbers, new: Numbers, exact: bool) -> None:
+    then = description.machine | {key: old["provenance"][key] for key in ("device", "threads")} | description.packages
+    now = (
+        {name: environment.installed(name) for name in description.packages} | environment.machine() | new["provenance"]
     )
-    changes = [f"  {name}: {then[name]} -> {now[name]}" for name in then if now.get(name, then[name]) != then[name]]
-    if absent := [name for name in then if name not in now]:
+    changes = [f"  {name}: {then[name]} -> {now[name]}" for name in then if now.get(name) not in (None, then[name])]
+    if absent := [name for name in description.packages if now[name] is None]:
         changes.append(f"  not installed here: {listing(absent, 12)}")
-    print("Environment, archived -> here:" if changes else "The environment is the same as the archived one.")
-    for change in changes:
-        print(visible(change))
+    for line in ["Environment, archived -> here:", *changes] if changes else []:
+        _print(line)
+    if exact:
+        _print("The versions, threads and processor are the archived ones, so only the same value agrees.")
+    else:
+        _print("The versions, threads or processor are not known to be the same, so rounding is allowed for.")
 
 
-def _show_numbers(old: Numbers, again: Rerun) -> int:
-    outcome, left_out = sort_numbers(old, again.numbers, again.own_steps), again.left_out
-    for name, reason in left_out.items():
-        print(visible(f"Not re-run: the model {name}, because {reason}."))
-    if outcome.steps_not_run:
-        steps = listing(sorted(outcome.steps_not_run))
-        print(visible(f"Not re-run: the steps {steps}, whose code is the author's own; pass --trust-archive."))
-    for verdict, rows in (("within rounding", outcome.rounding), ("different", outcome.different)):
-        for name, before, after in rows[: SHOWN[verdict]]:
-            print(visible(shortened(f"{verdict}: {name}: archived {before!r}, now {after!r}", 240)))
-        if len(rows) > SHOWN[verdict]:
-            print(f"{verdict}: {len(rows) - SHOWN[verdict]:,} more")
-    rounding, different = len(outcome.rounding), len(outcome.different)
-    differing = {name for name, _, _ in outcome.different}
-    if other := [step for step in sorted(again.other_code) if any(f".{step}." in name for name in differing)]:
-        print(f"The archive has other code for {listing(other)} than is installed. --trust-archive runs the archive's.")
-    if left_out:
-        print(f"These counts leave out {len(left_out)} of the archive's {len(old['models'])} models:")
-    print(f"{outcome.identical:,} identical, {rounding:,} within rounding, {different:,} different")
-    measured = {name for name, model in old["models"].items() if model["status"] == MEASURED}
-    if not (measured or old["models"].keys()) & again.numbers["models"].keys():
-        print("Not verified: no model was re-run, so nothing that was measured on one has been checked.")
-    return 1 if outcome.different else 0
+def _show_findings(audit: Audit, same_source: bool) -> None:
+    for verdict, changes in (("within rounding", audit.tally.rounding), ("different", audit.tally.different)):
+        for change in changes[: SHOWN[verdict]]:
+            _print(shortened(f"{verdict}: {change.name}: archived {change.archived!r}, now {change.now!r}", 240))
+        if len(changes) > SHOWN[verdict]:
+            _print(f"{verdict}: {len(changes) - SHOWN[verdict]:,} more")
+    if audit.tally.different and not same_source:
+        _print("The archive was made with other code than is installed. --trust-archive runs the archive's.")
+    for reason, names in audit.unchecked.items():
+        _print(f"Not re-run: {listing(dict.fromkeys(names), 8)}, because {reason.rstrip('.')}.")
+
+
+def conclude(audit: Audit, allow_partial: bool) -> int:
+    tally = audit.tally
+    if tally.different:
+        status, verdict = DIFFERS, "Not verified: the archive differs from its re-run"
+    elif not audit.unchecked:
+        status, verdict = AGREES, "Verified: everything was measured again, and agrees"
+    elif not audit.reran_a_model:
+        status, verdict = NOT_RERUN, "Not verified: no model was re-run"
+    elif allow_partial:
+        status, verdict = AGREES, "Partly verified: what was measured again agrees"
+    else:
+        status, verdict = NOT_RERUN, "Not verified: a part was not re-run, which --allow-partial accepts"
+    counts = (
+        f"{tally.identical:,} identical, {len(tally.rounding):,} within rounding, {len(tally.different):,} different"
+    )
+    _print(f"{verdict}. {counts}")
+    return status

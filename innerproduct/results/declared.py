@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from innerproduct.base.errors import UserError
-from innerproduct.base.paths import ROOT
-from innerproduct.config.steps import parse
+from innerproduct.config.steps import is_shipped, parse
 from innerproduct.results.numbers import leaves
 
 # How far another machine may move a number. ROUNDING is for one that measures rounding itself, and may move freely.
@@ -59,7 +58,7 @@ def read_declared(file: Path | None) -> Declared:
         raise UserError(f'{file}: KEY_NUMBERS must be a list of names, such as ["lead", "top[token].score"].')
     if margins is not None and not (isinstance(margins, dict) and all(map(_is_margin, margins.values()))):
         raise UserError(f'{file}: MARGINS must give each name a number, "{RANK}" or "{ROUNDING}".')
-    return Declared([] if names is None and file.is_relative_to(ROOT / "steps") else names, margins or {})
+    return Declared(None if names is None and not is_shipped(file) else list(names or []), margins or {})
 
 
 def _is_name(name: object) -> bool:

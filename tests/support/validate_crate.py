@@ -1,14 +1,14 @@
-"""Run roc-validator on a folder with no network. The one document that it fetches comes with the rocrate package."""
+"""Run roc-validator with no network. The one document that it fetches comes with the rocrate package."""
 
-import sys
 from importlib.resources import files
+from unittest import mock
 
 import requests
 from rocrate_validator import services
 from rocrate_validator.utils.http import HttpRequester
 
 
-def bundled_context(_, address, **__):
+def _bundled_context(_, address, **__):
     response = requests.Response()
     response.status_code = 200 if address.endswith("/context") else 404
     response.headers["Content-Type"] = "application/ld+json"
@@ -16,8 +16,7 @@ def bundled_context(_, address, **__):
     return response
 
 
-HttpRequester.get = HttpRequester.head = bundled_context
-result = services.validate({"rocrate_uri": sys.argv[1], "profile_identifier": "workflow-ro-crate-1.0", "offline": True})
-for issue in result.get_issues():
-    print(issue.check.identifier, issue.message)
-sys.exit(not result.passed())
+def crate_issues(folder):
+    settings = {"rocrate_uri": str(folder), "profile_identifier": "workflow-run-crate-0.5", "offline": True}
+    with mock.patch.multiple(HttpRequester, get=_bundled_context, head=_bundled_context, create=True):
+        return [issue.message for issue in services.validate(settings).get_issues()]
