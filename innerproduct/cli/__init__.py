@@ -80,6 +80,8 @@ def build_parser() -> argparse.ArgumentParser:
     verify("--rerun", action="store_true", help="measure again in a fresh folder, and compare each number")
     verify("--model-path", action="append", default=[], metavar="NAME=FOLDER", help="the folder of a `path:` model")
     verify("--trust-archive", action="store_true", help="run the archive's own code instead of the installed code")
+    verify("--allow-partial", action="store_true", help="exit with 0, not 2, where only a part could be re-run")
+    verify("--fonts", type=Path, metavar="FOLDER", help="the author's `report.fonts`, to check the PDF with")
     verify("--device", choices=["cpu", "cuda", "mps", "auto"], help="default: the archived one")
     verify("--keep", type=Path, metavar="FOLDER", help="run in this new folder, and keep it")
     return parser

@@ -6,6 +6,7 @@ import importlib
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -59,13 +60,16 @@ def is_shipped(file: Path) -> bool:
 
 
 def find_steps() -> dict[str, Step]:
-    names = {file.stem for folder in layered("steps") for file in folder.glob("[!_.]*.py")}
-    return {step.name: step for name in sorted(names) if (step := _read_step(name))}
+    return {step.name: step for name in sorted(_step_files()) if (step := _read_step(name))}
 
 
 def own_inputs() -> set[str]:
     """Those that the user's steps read, which may therefore be of any type."""
-    return {name for step in find_steps().values() if step.own for name in step.inputs} - RUN_INPUTS
+    read = set[str]()
+    for name, file in _step_files().items():
+        with suppress(UserError):  # a broken step stops a run, but must not stop load.py
+            read |= set(step.inputs if not is_shipped(file) and (step := _read_step(name)) else ())
+    return read - RUN_INPUTS
 
 
 def choose_steps(place: str, listed: Sequence[str] | None, steps: Mapping[str, Step]) -> set[str]:
@@ -111,6 +115,10 @@ def functions_in(relative: str) -> dict[str, ast.arguments]:
     """At the top of a file under steps/, if there is one."""
     body = parse(file).body if (file := find_file(relative)) else []
     return {node.name: node.args for node in body if isinstance(node, ast.FunctionDef)}
+
+
+def _step_files() -> dict[str, Path]:
+    return {file.stem: file for folder in reversed(layered("steps")) for file in folder.glob("[!_.]*.py")}
 
 
 @functools.cache
