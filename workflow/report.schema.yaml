@@ -30,4 +30,6 @@ properties:
     uniqueItems: true
     items: {type: string}
     default: [vectors, dot-product, scores, matrices, sides, block, split, causes, cost, dimensions, series, compare, more, review]
-  fonts: {type: string, minLength: 1, maxLength: 4000, pattern: '^[^\x00]*$', description: a path}
+  fonts: &path {type: string, minLength: 1, maxLength: 4000, pattern: '^[^\x00]*$', description: a path}
+  article: *path
+  appendix: {type: boolean} # of an article; it has one unless this is false

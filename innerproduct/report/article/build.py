@@ -111,7 +111,10 @@ def _with_front(article: Article, run: Run, front: dict[str, list[Node]], body: 
     opening = [element("div", front["date"], **{"class": "author"})] if "date" in front and not citation.date else []
     if "abstract" in front:
         opening.append(Node("note", front["abstract"], role="abstract", title=[text("Abstract")]))
-    title = ": ".join(text_of(front[key]) for key in ("title", "subtitle") if key in front)
+    parts = [front[key] for key in ("title", "subtitle") if key in front]
+    if any(links.of_kind(part, "footnote") for part in parts):
+        raise article.mistake("title:", "the title cannot have a footnote. Move it into the text.")
+    title = ": ".join(map(text_of, parts))
     return title if is_the_articles else citation.title, [*opening, *body]
 
 

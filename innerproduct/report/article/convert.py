@@ -116,6 +116,9 @@ class Converter:
         source = re.sub("[\u2009\u202f]", "\xa0", source.replace(PADDING, ""))
         for found in PLACEHOLDER.finditer(source):
             self.placed.add(found[0])
+            if done == found.start() > 0 and _is_number(nodes[-1]) and _is_number(self._keeper.values[found[0]]):
+                mend = "A line that ends in {% ... %} loses its line end. Put a space between them, or use `join`."
+                raise self._mistake("}}{", f"two numbers would be printed as one. {mend}")
             nodes += [text(source[done : found.start()]), Node("span", [self._keeper.values[found[0]]])]
             done = found.end()
         return [node for node in (*nodes, text(source[done:])) if node.get("text") != ""]
@@ -137,7 +140,12 @@ class Converter:
         return [Node("paragraph", [node for line in lines for node in (element("br"), *self.all(line))][1:])]
 
     def _header(self, level: int, attributes: Attributes, inlines: list[Element]) -> list[Node]:
-        return [Node("heading", self.all(inlines), level=level, label=attributes[0])]
+        children = self.all(inlines)
+        if any(node["kind"] == "footnote" for node in walk(children)):
+            raise self._mistake(
+                f"# {text_of(children[:1])}", "a heading cannot have a footnote. Move it into the text."
+            )
+        return [Node("heading", children, level=level, label=attributes[0])]
 
     def _quoted(self, style: Element, inlines: list[Element]) -> list[Node]:
         opening, closing = "“”" if style["t"] == "DoubleQuote" else "‘’"
@@ -236,6 +244,8 @@ class Converter:
             children = [
                 Node("note", children, role="limit" if {"note", "tip"} & set(classes) else "alert", title=title)
             ]
+        if attributes[0].startswith("fig") and children[1:] and children[-1]["kind"] == "paragraph":  # as in Quarto
+            return [Node("figure", children[:-1], title=children[-1]["children"], label=attributes[0])]
         if attributes[0] == "refs":
             return [element("div", children, **{"class": "references"})]
         return _labelled(attributes, children)
@@ -279,6 +289,10 @@ def _append(nodes: list[Node], node: Node) -> None:
     if label and nodes and nodes[-1]["kind"] == "math":
         nodes[-1]["label"], node = label[1], text(node["text"][label.end() :])
     nodes.append(node)
+
+
+def _is_number(value: Node) -> bool:
+    return any(node.get("is_number") for node in walk([value]))
 
 
 def _stands_alone(node: Node) -> bool:
