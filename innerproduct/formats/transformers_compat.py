@@ -4,7 +4,8 @@ import copy
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
+from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -14,21 +15,16 @@ from torch import Tensor
 os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 import transformers
-import transformers.conversion_mapping
-import transformers.convert_slow_tokenizer
-import transformers.core_model_loading
-import transformers.dynamic_module_utils
-import transformers.modeling_utils
-import transformers.models.auto.modeling_auto
 
 from innerproduct.base.errors import UserError
 
 
-def _named(path: str) -> Any:
+def _named(module: str, name: str) -> Any:
+    """Not by attribute from the package, which transformers replaces with a fresh one as it loads some modules."""
     try:
-        return reduce(getattr, path.split("."), transformers)
-    except AttributeError:
-        raise _gone(path) from None
+        return attrgetter(name)(import_module(f"transformers.{module}"))
+    except (ImportError, AttributeError):
+        raise _gone(f"{module}.{name}") from None
 
 
 def _gone(name: str) -> UserError:
@@ -38,20 +34,22 @@ def _gone(name: str) -> UserError:
     )
 
 
-CAUSAL_CLASSES: Mapping[str, str] = _named("models.auto.modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES")
-bytes_to_unicode = _named("convert_slow_tokenizer.bytes_to_unicode")
-class_from_own_code = _named("dynamic_module_utils.get_class_from_dynamic_module")
+CAUSAL_CLASSES: Mapping[str, str] = _named("models.auto.modeling_auto", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES")
+ACTIVATIONS = _named("activations", "ACT2FN")
+bytes_to_unicode = _named("convert_slow_tokenizer", "bytes_to_unicode")
+compile_chat_template = _named("utils.chat_template_utils", "_compile_jinja_template")
+class_from_own_code = _named("dynamic_module_utils", "get_class_from_dynamic_module")
 # The rules by which a checkpoint's tensors become a module's parameters.
-conversion_rules = _named("modeling_utils.get_model_conversion_mapping")
-conversion_rules_of_family = _named("conversion_mapping.get_checkpoint_conversion_mapping")
-natural_order = _named("core_model_loading.dot_natural_key")
-rename = _named("core_model_loading.rename_source_key")
-Renaming, Converter = _named("core_model_loading.WeightRenaming"), _named("core_model_loading.WeightConverter")
-_revert = _named("core_model_loading.revert_weight_conversion")
+conversion_rules = _named("modeling_utils", "get_model_conversion_mapping")
+conversion_rules_of_family = _named("conversion_mapping", "get_checkpoint_conversion_mapping")
+natural_order = _named("core_model_loading", "dot_natural_key")
+rename = _named("core_model_loading", "rename_source_key")
+Renaming, Converter = _named("core_model_loading", "WeightRenaming"), _named("core_model_loading", "WeightConverter")
+_revert = _named("core_model_loading", "revert_weight_conversion")
 
-for _path in ("add_tensor", "convert", "was_used"):
-    _named(f"core_model_loading.WeightConverter.{_path}")
-_named("PreTrainedModel._keys_to_ignore_on_load_missing")
+for _method in ("add_tensor", "convert", "was_used"):
+    _named("core_model_loading", f"WeightConverter.{_method}")
+_named("modeling_utils", "PreTrainedModel._keys_to_ignore_on_load_missing")
 if "_weight_conversions" not in (*_revert.__code__.co_consts, *_revert.__code__.co_names):
     raise _gone("_weight_conversions")  # it is only ever set here, which would fail in silence
 
@@ -74,14 +72,14 @@ def as_stored(module: Any, rules: list[Any], parameters: dict[str, Tensor]) -> d
 @contextmanager
 def without_conversion() -> Iterator[None]:
     """For tensors that are parameters already: a rule that keeps a name would be applied a second time."""
-    transformers.modeling_utils.get_model_conversion_mapping = lambda *_, **__: []
+    loader: Any = import_module("transformers.modeling_utils")
+    loader.get_model_conversion_mapping = lambda *_, **__: []
     try:
         yield
     finally:
-        transformers.modeling_utils.get_model_conversion_mapping = conversion_rules
+        loader.get_model_conversion_mapping = conversion_rules
 
 
 def dequantise_mxfp4(codes: Tensor, scales: Tensor) -> Tensor:
-    from transformers.integrations import mxfp4  # noqa: F401  slow, and for one family only
-
-    return _named("integrations.mxfp4.convert_moe_packed_tensors")(codes, scales, dtype=torch.float32)
+    """Looked up only now, as its module is slow to import and serves one family."""
+    return _named("integrations.mxfp4", "convert_moe_packed_tensors")(codes, scales, dtype=torch.float32)
