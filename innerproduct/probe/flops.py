@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ COUNTED = (kinds.WEIGHT, kinds.ATTENTION, kinds.MIXING, kinds.CONVOLUTION, kinds
 SPARE_STEPS = 2500
 # Long strides first: a model that works in chunks repeats itself only at multiples of its chunk.
 STRIDES = (256, 64, 4, 1)
+WINDOW_SETTINGS = ("sliding_window", "sliding_window_size", "attention_window_size", "window_size")
 
 
 class Untraceable(Exception):
@@ -39,7 +41,21 @@ class Costs:
         case = traced or self._extended(batch, tokens)
         context = self.architecture.context
         marks = {"past_context": context is not None and tokens > context, "extended": traced is None}
-        return {"batch": batch, "tokens": tokens, **marks, **_with_shares(case)}
+        return {"batch": batch, "tokens": tokens, **marks, **_with_shares(case), **self._windowed(case, tokens)}
+
+    def _windowed(self, case: Case, tokens: int) -> Case:
+        """transformers multiplies the whole square and masks it. A query need meet only the keys in its window."""
+        config, windows, flops = self.architecture.module.config.get_text_config(), [], case["attention_flops"]
+        for kind, block in zip(self.anatomy.block_kinds, case["blocks"], strict=True):
+            for window in filter(None, (window_of(config, index) for index in kind.blocks if block["attention_flops"])):
+                windows.append(window)
+                flops -= block["attention_flops"] * max(tokens - window, 0) // tokens
+        return {
+            "window": max(windows, default=None),
+            "windowed_blocks": len(windows),
+            "windowed_attention_flops": flops,
+            "windowed_attention_share": flops / (flops + case["weight_flops"]) if flops else 0.0,
+        }
 
     def _try(self, batch: int, tokens: int) -> Case | None:
         if (batch, tokens) not in self._traced and tokens < self._out_of_reach:
@@ -63,6 +79,15 @@ class Costs:
                 except ValueError:
                     continue
         raise Untraceable(f"this architecture cannot be traced at {tokens} tokens ({self._obstacle})")
+
+
+def window_of(config: Any, block: int) -> int | None:
+    """How many tokens a block's attention sees at most. A setting that the family does not declare is never read."""
+    stated = getattr(config, "layer_types", None) or getattr(config, "attention_layers", None) or []
+    kind = str(stated[block]) if block < len(stated) else "sliding"
+    names = ["attention_chunk_size"] if "chunked" in kind else WINDOW_SETTINGS * ("sliding" in kind or kind == "local")
+    declared = inspect.signature(type(config)).parameters
+    return next((size for name in names if name in declared and type(size := getattr(config, name)) is int), None)
 
 
 def extend(samples: list[Any], position: Fraction) -> Any:
