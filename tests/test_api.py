@@ -11,7 +11,7 @@ import torch
 
 import innerproduct as ip
 from tests.support import direct
-from tests.support.project import REPO
+from tests.support.project import EXAMPLE_FILE, REPO, Project
 
 OWN_STEP = """
 from innerproduct.step import Result
@@ -81,17 +81,33 @@ def test_a_model_that_is_read_block_by_block_has_the_same_sites(llama, model, mo
     )
 
 
-@pytest.mark.real
-def test_the_docs_examples_run_and_print_what_they_say():
+def run_examples(text):
+    """A comment after a `print` says how its output begins."""
     printed = []
     names = {"print": lambda *values: printed.append(" ".join(map(str, values)))}
-    for code in re.findall(r"```python\n(.*?)```", (REPO / "docs" / "api.md").read_text(), re.DOTALL):
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         printed.clear()
         if ".gguf" not in code:
-            exec(
-                code,
-                names | {"print": lambda *values, printed=printed: printed.append(" ".join(map(str, values)))},
-                names,
-            )
+            exec(code, names)
             for line, said in zip(printed, re.findall(r"^print\(.*?(?:  # (.*))?$", code, re.MULTILINE), strict=True):
                 assert not said or said.replace('"', "").startswith(line)
+
+
+@pytest.mark.real
+def test_the_examples_of_the_apis_page():
+    run_examples((REPO / "docs" / "api.md").read_text())
+
+
+@pytest.mark.real
+@pytest.mark.whole
+def test_the_tutorial(tmp_path):
+    text = (REPO / "docs" / "tutorial.md").read_text()
+    run_examples(text)
+    start, _, *commands = re.findall(r"^\$ (.*)$", text, re.MULTILINE)
+    Project(tmp_path).call("sh", "-c", start)
+    project = Project(tmp_path / "my-study")
+    for name, content in EXAMPLE_FILE.findall(text):
+        project.write(name, content)
+    for command in commands:
+        project.call("sh", "-c", command)
+    assert "falls by 0.65<!--" in (project.folder / "notes.md").read_text() and "knockout" in project.prose
