@@ -22,12 +22,13 @@ THREADS = 2
 TRANSFORMER_LENS = """
 import json, sys, time
 import torch
-from transformer_lens import HookedTransformer, patching
+from transformer_lens import TransformerBridge, patching
 
 torch.set_grad_enabled(False)
 torch.set_num_threads(int(sys.argv[1]))
 prompts, twins, answers = map(torch.tensor, json.load(sys.stdin))
-model = HookedTransformer.from_pretrained("gpt2", device="cpu")
+model = TransformerBridge.boot_transformers("openai-community/gpt2", device="cpu")
+model.enable_compatibility_mode()
 def lead(logits):
     both = logits[:, -1].gather(1, answers)
     return (both[:, 0] - both[:, 1]).mean()

@@ -6,13 +6,12 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from innerproduct.base.errors import UserError, suggest
-from innerproduct.config.entries import read_choice, read_entries
-from innerproduct.config.schema import check, defaults, load_schema
+from innerproduct.config.entries import read_choice
+from innerproduct.config.schema import check, load_schema
 from innerproduct.config.settings import DEVICES, load_config
 from innerproduct.config.steps import find_steps, import_step
-from innerproduct.diff.api import model_entry, only_one
 from innerproduct.results.outcome import plain
-from innerproduct.sources.resolve import Resolver
+from innerproduct.sources.typed import model_entry, resolve_typed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,9 +35,7 @@ def load(
         check({"memory_gb": memory_gb}, load_schema("config"), "load")
     memory = None if memory_gb is None else round(memory_gb * 1e9)
     entry = model_entry("model", checkpoint, str(dtype).removeprefix("torch."))
-    only_one(entry)
-    resolver = Resolver(defaults(load_schema("config"))["inputs"], pinned=False, memory=memory)
-    [source] = resolver.resolve(read_entries([entry | {"trust_remote_code": trust_remote_code}]))
+    [source] = resolve_typed(entry | {"trust_remote_code": trust_remote_code}, memory=memory)
     import torch  # slow, so only once the checkpoint is known to be there
 
     from innerproduct.probe import loading

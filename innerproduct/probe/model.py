@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from innerproduct.base.errors import DoesNotApply, UserError
-from innerproduct.formats.packed.header import not_simulated
 from innerproduct.formats.parameter_names import Parameters
 from innerproduct.formats.summary import Summary, summarise
 from innerproduct.probe import flips, lookup, patching, scoring, up_projection
@@ -312,7 +311,7 @@ class Model:
     @property
     def not_simulated(self) -> list[str]:
         """What the checkpoint's own runtime would also quantise, and is run here as it is."""
-        return not_simulated(self.source.settings) if self.source else []
+        return self.source.runtime.not_run if self.source else []
 
     def oddities(self) -> list[str]:
         """What a reader should know about a checkpoint that loads all the same."""

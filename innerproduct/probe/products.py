@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
-from transformers.pytorch_utils import Conv1D
+from transformers import Conv1D
 
 from innerproduct.probe.operations import WEIGHT, Operation, Trace
 from innerproduct.probe.trace import Tracer

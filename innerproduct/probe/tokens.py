@@ -8,9 +8,9 @@ from itertools import takewhile
 from typing import Any
 
 import torch
-from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from innerproduct.base.errors import UserError, listing
+from innerproduct.formats.transformers_compat import bytes_to_unicode
 from innerproduct.sources.fit import check_length
 
 Texts = str | Sequence[str] | Sequence[int] | Sequence[Sequence[int]] | torch.Tensor
