@@ -12,7 +12,7 @@ stop() {
     exit 2
 }
 install() {
-    "$environment/bin/python" -m pip install --disable-pip-version-check "$@" >&2
+    "$environment/bin/python" -m pip install --disable-pip-version-check --no-compile "$@" >&2
 }
 
 python=
