@@ -18,7 +18,7 @@ from innerproduct.claims.load import claims_files, read_claims, without_prose
 from innerproduct.config.article import article_files, read_article
 from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings
-from innerproduct.config.steps import own_inputs
+from innerproduct.config.steps import find_steps, own_inputs
 from innerproduct.pipeline.plan import Plan
 from innerproduct.sources.lock import is_commit, lock_text
 from innerproduct.sources.model_config import find_architecture, read_model_config
@@ -156,7 +156,7 @@ class Contents:
         # Data is measured, so it is left as it is unless it holds a token.
         self.files[place] = (self._redact if file.suffix == ".py" else without_tokens)(content)
         remarks = [remark, "without a token or your home folder" * (self.files[place] != content)]
-        if Path.cwd() in file.parents and Path.cwd() not in file.resolve().parents:
+        if not Path(_shown(file)).is_absolute() and Path.cwd() not in file.resolve().parents:
             remarks.append(f"a link to {file.resolve()}")
         self.packed[_shown(file)] = "; ".join(filter(None, remarks))
 
@@ -170,7 +170,7 @@ def claims_of(settings: Settings) -> list[Path]:
 
 def _files_read(settings: Settings, plan: Plan) -> set[Path]:
     files = plan.files_read() | {file for file in plan.input_files.values() if file.suffix.lower() in READ_UNSEEN}
-    files |= {file for file in map(Path, plan.stamps()) if file.suffix == ".py" and ROOT / "steps" in file.parents}
+    files |= {step.file for step in find_steps().values()}  # the config may have inputs for one that did not run
     shipped = load_schema("inputs")["properties"].keys() - settings.foreign_inputs.keys()
     named = [
         value.get("file") for name, value in settings.inputs.items() if name in shipped and isinstance(value, dict)

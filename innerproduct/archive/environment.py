@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import platform
 import re
 import subprocess
@@ -16,6 +17,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 PROCESSOR_MODEL, PANDOC = "processor model", "pandoc"
+# These make PyTorch compute as it would on an older processor.
+KERNEL_SETTINGS = ("ATEN_CPU_CAPABILITY", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "ONEDNN_MAX_CPU_ISA")
 CPUINFO = Path("/proc/cpuinfo")
 CPU_FIELDS = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
 
@@ -34,7 +37,8 @@ def _processor_model() -> str:
     first = CPUINFO.read_text().partition("\n\n")[0] if CPUINFO.exists() else ""
     fields = dict(re.findall(r"^(.+?)\s*: (.*)$", first, re.MULTILINE))
     vectors = sorted(re.findall(r"\b(?:avx|amx|sve|bf16)\w*", first))
-    return " ".join([fields[name] for name in CPU_FIELDS if name in fields] + vectors)
+    chosen = [f"{name}={os.environ[name]}" for name in KERNEL_SETTINGS if name in os.environ]
+    return " ".join([fields[name] for name in CPU_FIELDS if name in fields] + vectors + chosen)
 
 
 def installed(package: str) -> str | None:
