@@ -131,8 +131,12 @@ def test_the_appendix_can_be_left_out_and_a_heading_can_be_the_title(publish):
 def test_a_claim_that_differs_is_told_before_the_text(built):
     report = Report(built, Path.cwd())
     report.numbers["claims"] = [{**report.numbers["claims"][0], "verdict": "differs", "published": "7", "shown": "8"}]
+    report.numbers["models"]["tiny"]["source"]["not_run"] = ["the activations"]
     Path("paper.md").write_text("Words.")
-    assert re.search("The text has 7 .* is 8 .*Words", report.build(article="paper.md", appendix=False).prose)
+    assert re.search(
+        "The text has 7 .* is 8 .*quantises the activations.*Words",
+        report.build(article="paper.md", appendix=False).prose,
+    )
 
 
 @pytest.mark.parametrize(

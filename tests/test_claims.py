@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import PUBLISHED_CLAIMS
+from innerproduct.claims.export import export_files
 from innerproduct.claims.judge import judge, strict_failures
 from innerproduct.claims.load import check_claims, read_all, read_claims
 from innerproduct.claims.notation import agrees, read_number
@@ -178,6 +179,16 @@ def test_mistakes_that_are_found_before_any_work(fields, message):
     Path("claims.yaml").write_text(f"claims: [{{model: m, number: dot.score, {fields}}}]")
     with pytest.raises(UserError, match=message):
         check_claims(read_claims(Path("claims.yaml")), STEPS)
+
+
+def test_what_was_not_run_is_said_beside_the_verdict_and_the_export(monkeypatch):
+    assert "caveat" not in judged(model="m")
+    monkeypatch.setitem(SOURCE, "not_run", ["the activations"])
+    caveat = "m also quantises the activations, and that was not run here"
+    assert judged(model="m")["caveat"] == judged(number="models.m.dot.score")["caveat"] == caveat
+    files = export_files({"Score": {"model": "m", "number": "dot.score"}}, NUMBERS, STEPS)
+    assert f"\n% {caveat}.\n" in files["numbers.tex"].decode()
+    assert files["_variables.yml"].decode() == f"# {caveat}.\n'Score': '0.545'\n"
 
 
 def test_a_value_that_is_no_number_is_pointed_out_before_any_work():

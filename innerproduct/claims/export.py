@@ -2,12 +2,15 @@
 
 import re
 import string
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 import yaml
 
 from innerproduct.base.errors import UserError, suggest
+from innerproduct.claims.load import caveat_of
+from innerproduct.config.steps import Step
 from innerproduct.results.numbers import NoResult, Numbers, look_up, split_path
 from innerproduct.text import visible
 
@@ -49,19 +52,19 @@ def check_exports(exports: dict[str, Any], models: list[str]) -> list[str]:
     ]
 
 
-def export_files(exports: dict[str, Any], numbers: Numbers) -> dict[str, bytes]:
+def export_files(
+    exports: dict[str, Any], numbers: Numbers, steps: Mapping[str, Step] | None = None
+) -> dict[str, bytes]:
     if not exports:
         return {}
-    values = {name: _value(name, export, numbers) for name, export in exports.items()}
-    lines = (
-        f"\\innerproductname{{{name}}}%\n\\newcommand{{\\{name}}}{{{_latex(text)}}}\n" for name, text in values.items()
-    )
-    macros = PREAMBLE + "".join(lines)
-    variables = {name: _markdown(value) for name, value in values.items()}
-    return {
-        "numbers.tex": macros.encode(),
-        "_variables.yml": yaml.safe_dump(variables, sort_keys=False, allow_unicode=True, default_style="'").encode(),
-    }
+    macros, variables = PREAMBLE, ""
+    for name, export in exports.items():
+        text = _value(name, export, numbers)
+        if steps and (caveat := caveat_of(export["number"], export.get("model"), numbers, steps)):
+            macros, variables = f"{macros}% {visible(caveat)}.\n", f"{variables}# {visible(caveat)}.\n"
+        macros += f"\\innerproductname{{{name}}}%\n\\newcommand{{\\{name}}}{{{_latex(text)}}}\n"
+        variables += yaml.safe_dump({name: _markdown(text)}, allow_unicode=True, default_style="'")
+    return {"numbers.tex": macros.encode(), "_variables.yml": variables.encode()}
 
 
 class _Number(str):

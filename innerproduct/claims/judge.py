@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.claims.export import export_files
-from innerproduct.claims.load import Claim, read_all, step_of
+from innerproduct.claims.load import Claim, caveat_of, read_all, step_of
 from innerproduct.claims.notation import Published, Unreadable, agrees, as_published, is_among, read_number
 from innerproduct.config.steps import Step
 from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, leaves, look_up, split_path
@@ -43,6 +43,7 @@ class Judgement(TypedDict):
     shown: str | None
     step: str | None
     kind: str
+    caveat: NotRequired[str]
 
 
 def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], export: dict[str, Any]) -> Outcome:
@@ -52,7 +53,7 @@ def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], ex
     numbers |= {"tally": tally, "claims": claims}
     from innerproduct.base.tables import to_csv  # pandas is slow to import, and `check` needs none
 
-    return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers)})
+    return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers, steps)})
 
 
 def strict_failures(numbers: Numbers) -> list[str]:
@@ -100,7 +101,7 @@ def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> Judgemen
         verdict, reason = DIFFERS if isinstance(error, NoSuchItem) else NOT_RUN, str(error)
         if not claim.own and step and steps[step].own:
             verdict, reason = NOT_RUN, f"the step {step} here is the author's own, and does not give this number"
-    return {
+    judgement: Judgement = {
         "id": claim.id,
         "model": model,
         "published": claim.published,
@@ -117,6 +118,9 @@ def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> Judgemen
         "step": step,
         "kind": _kind(claim, steps.get(step or "")),
     }
+    if verdict != NOT_RUN and (caveat := caveat_of(claim.number, model, numbers, steps)):
+        judgement["caveat"] = caveat
+    return judgement
 
 
 def _holds(claim: Claim, measured: Any) -> bool:

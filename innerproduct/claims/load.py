@@ -20,7 +20,7 @@ from innerproduct.config.article import Article
 from innerproduct.config.entries import read_dtype, read_repo
 from innerproduct.config.schema import load_schema
 from innerproduct.config.steps import Step, find_steps, own_inputs
-from innerproduct.results.numbers import split_path
+from innerproduct.results.numbers import Numbers, split_path
 from innerproduct.sources.model_config import find_architecture
 
 FORMAT = 1
@@ -69,6 +69,16 @@ def step_of(number: str, of_a_model: bool, steps: Mapping[str, Step]) -> str | N
     keys = [part["key"] for part in split_path(number)]
     place = 0 if of_a_model else {"foundations": 1, "models": 2}.get(keys[0] or "")
     return next((key for key in keys[place : place + 1] if key in steps), None) if place is not None else None
+
+
+def caveat_of(number: str, model: str | None, numbers: Numbers, steps: Mapping[str, Step]) -> str | None:
+    """What a runtime would do to the model besides, where that bears on this number."""
+    keys = [part["key"] or (part["name"] or "").strip('"') for part in split_path(number)]
+    name = model or (keys[1] if keys[0] == "models" and keys[1:] else None)
+    not_run = numbers["models"].get(name, {}).get("source", {}).get("not_run")
+    if not_run and (step := step_of(number, bool(model), steps)) and "model" in steps[step].parameters:
+        return f"{name} also quantises {' and '.join(not_run)}, and that was not run here"
+    return None
 
 
 def read_all(files: list[Path], models: Collection[str] = ()) -> list[Claim]:

@@ -157,6 +157,8 @@ def _report(checked: Checked, judged: dict[int, Judgement], rewritten: Rewritten
         elif judgement["verdict"] != REPRODUCED:
             by_hand = f". Rewrite it by hand, because {rewritten.left[index]}." if index in rewritten.left else ""
             print(visible(f"{claim.origin}: {_account(judgement)} ({name}){by_hand}"))
+        if "caveat" in judgement:
+            print(visible(f"{claim.origin}: {judgement['caveat']}."))
 
 
 def _account(judgement: Judgement) -> str:
