@@ -125,6 +125,6 @@ def test_no_label_is_left_alone_at_the_foot_of_a_page(page):
     page.evaluate("document.querySelectorAll('.evidence').forEach((code) => code.remove())")  # for speed
     labels = "main :is(h2, h3, h4, .caption, .model-name, .note-title, summary, thead tr)"
     page.evaluate(f"document.querySelectorAll('{labels}').forEach((label) => (label.cells?.[0] ?? label).append('¤'))")
-    for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages:
-        lowest = sheet.extract_text().strip().splitlines()[-1]
-        assert "¤" not in lowest, lowest
+    sheets = [sheet.extract_text().strip() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
+    assert "".join(sheets).count("¤") > 200
+    assert [lowest for sheet in sheets if "¤" in (lowest := sheet.rpartition("\n")[2])] == []

@@ -141,7 +141,7 @@ def _number_figures(nodes: list[Node], last: int) -> int:
             node["number"] = last = last + 1
         if "follows" in node:  # a reader sees one panel, so each counts from the same place
             last = max(_number_figures(panel["children"], last) for panel in node["children"])
-        else:
+        elif node["kind"] != "screen":  # so that the page and the PDF count alike, and neither has a gap
             last = _number_figures(node["children"], last)
     return last
 

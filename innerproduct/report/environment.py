@@ -9,15 +9,14 @@ from types import CodeType
 from typing import Any
 
 import jinja2
-from jinja2 import nodes
 from jinja2.bccache import Bucket
-from jinja2.compiler import CodeGenerator, Frame
 from jinja2.filters import make_attrgetter
 from jinja2.runtime import Context
 from markupsafe import Markup
 
 from innerproduct.base.errors import UserError, describe
 from innerproduct.base.paths import layered
+from innerproduct.report.compiler import Compiler
 from innerproduct.report.filters import FILTERS, REPLACEMENTS, as_node
 from innerproduct.report.markdown import Parser
 from innerproduct.report.tree import Node
@@ -40,32 +39,6 @@ class _Compiled(jinja2.BytecodeCache):
         self._code[bucket.key, bucket.checksum] = bucket.code
 
 
-class _CodeGenerator(CodeGenerator):
-    def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
-        self._call("environment.glue", node.nodes, frame)
-
-    def visit_Add(self, node: nodes.BinExpr, frame: Frame) -> None:
-        self._call("environment.add", [node.left, node.right], frame)
-
-    def visit_For(self, node: nodes.For, frame: Frame) -> None:
-        """Jinja forgets a `set` at the end of each turn of a loop, so a running total would stay at its start."""
-        local = {name.name for name in (node.target, *node.target.find_all(nodes.Name)) if isinstance(name, nodes.Name)}
-        for assign in node.find_all(nodes.Assign):
-            if isinstance(assign.target, nodes.Name) and (name := assign.target.name) not in local:
-                terms = assign.node.find_all(nodes.Name) if isinstance(assign.node, nodes.Add | nodes.Sub) else ()
-                if any(term.name == name for term in terms):
-                    self.fail(f"a loop cannot add up {name!r} with `set`. Use `sum`, or a `namespace`", assign.lineno)
-                local.add(name)
-        super().visit_For(node, frame)
-
-    def _call(self, function: str, arguments: Iterable[nodes.Expr], frame: Frame) -> None:
-        self.write(f"{function}(")
-        for argument in arguments:
-            self.visit(argument, frame)
-            self.write(", ")
-        self.write(")")
-
-
 class _Context(Context):
     environment: "Environment"
 
@@ -76,7 +49,7 @@ class _Context(Context):
 
 
 class Environment(jinja2.Environment):
-    code_generator_class = _CodeGenerator
+    code_generator_class = Compiler
     context_class = _Context
     compiled = _Compiled()
 

@@ -124,11 +124,8 @@ class Writer:
         return f'<div class="picture"><img src="{address}" alt="{escape(node["alt"])}" {size}></div>'
 
     def _figure(self, node: Node) -> str:
-        caption = (
-            f"<figcaption><b>Figure {node['number']}.</b> {self.all(node['title'])}</figcaption>"
-            if node["title"]
-            else ""
-        )
+        number = f"<b>Figure {node['number']}.</b> " if "number" in node else ""
+        caption = f"<figcaption>{number}{self.all(node['title'])}</figcaption>" if node["title"] else ""
         return f"<figure>{self.all(node['children'])}{caption}</figure>\n"
 
     def _panels(self, node: Node) -> str:
