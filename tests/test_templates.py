@@ -206,6 +206,14 @@ def test_a_finding_links_to_all_of_its_models_numbers():
     assert (table["lead"], table["token"], table["len(long)"]) == ("13.36", "'=1", "501") and "long[0]" not in table
 
 
+def test_a_section_says_what_a_models_runtime_would_do_otherwise():
+    source = {"series": None, "not_run": ["the activations", "the KV cache"]}
+    files = build(SECTION, {"a": {"rank": {"lead": 1}, "source": source}, "b": {"rank": {"lead": 2}}})
+    for form in (text(files), paper(files)):
+        assert form.count("also quantises") == 1
+        assert "a also quantises the activations and the KV cache, and that was not run here." in form
+
+
 def test_a_steps_code_includes_the_files_that_it_imports():
     write("steps/mine.py", "from ._outer import twice\n\ndef measure(model): ...\n")
     write("steps/_outer.py", "from ._inner import once\n\ndef twice(): ...\n")

@@ -58,6 +58,7 @@ class Evidence(Selectors):
         sources = [{"file": name, "text": text} for name, text in files.items()]
         tables = [table for step in shown for table in self._step_tables(step)]
         gaps = [gap for step in shown for gap in self._gaps(step)]
+        gaps += self._not_run([step for step in shown if self.run.steps[step].needs_weights])
         return Node("blocks", [*gaps, Node("evidence", about=shown, sources=sources, tables=tables)])
 
     def tables_in(self, folder: str) -> Node:
@@ -99,6 +100,14 @@ class Evidence(Selectors):
             content = to_csv([{"number": path, "value": value} for path, value in leaves(_abridged(result))]).encode()
             tables.append(Table(f"numbers/{folder}.csv", f"{name}.csv (all numbers)", content, model, derived=True))
         return tables
+
+    def _not_run(self, steps: list[str]) -> list[Node]:
+        """Of each model that these steps measured, what its own runtime would round and they did not."""
+        return [
+            remark("gap", model["name"], " also quantises ", filters.listed(parts), ", and that was not run here.")
+            for model in self.run.models
+            if (parts := model["source"].get("not_run")) and any(has_result(model[step]) for step in steps)
+        ]
 
     def _gaps(self, step: str) -> list[Node]:
         if self.run.steps[step].is_foundation:
