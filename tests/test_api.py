@@ -10,8 +10,9 @@ import pytest
 import torch
 
 import innerproduct as ip
-from tests.support import direct
+from tests.support import direct, gguf_files, packing, tiny
 from tests.support.project import EXAMPLE_FILE, REPO, Project
+from tests.test_adapters import trained
 
 OWN_STEP = """
 from innerproduct.step import Result
@@ -79,6 +80,29 @@ def test_a_model_that_is_read_block_by_block_has_the_same_sites(llama, model, mo
     torch.testing.assert_close(
         *(tried.run_with_cache("The bank", hooks=hooks) for tried in (streamed, model)), atol=0, rtol=0
     )
+
+
+STORED = {
+    "gguf": lambda folder: gguf_files.save(folder / "model.gguf", kind="Q8_0"),
+    "lora": lambda folder: trained(folder, tiny.save(folder / "base")),
+    "bitsandbytes": lambda folder: packing.by_bitsandbytes(folder, load_in_4bit=True),
+    "compressed-tensors": lambda folder: packing.by_compressed_tensors(folder, {"NVFP4A16": ["Linear"]}),
+    "fp8": lambda folder: packing.by_transformers_fp8(folder, weight_block_size=(16, 16)),
+    "mxfp4": packing.with_mxfp4_experts,
+    "gptq": lambda folder: packing.with_recorded_layer(folder, "autogptq-4"),
+    "awq": lambda folder: packing.with_recorded_layer(folder, "autoawq"),
+    "mlx": lambda folder: packing.with_recorded_layer(folder, min(case for case in packing.RECORDED if "mlx" in case)),
+}
+
+
+@pytest.mark.parametrize("form", STORED)
+def test_hooks_and_patching_on_every_stored_format(tmp_path, form):
+    STORED[form](tmp_path)
+    model = ip.load(tmp_path / "model.gguf" if form == "gguf" else tmp_path)
+    source, cache = model.run_with_cache("The big bank")
+    patched = model.run_with_hooks("The big boat", {("resid_pre", 0): lambda _: cache["resid_pre", 0]})
+    assert torch.equal(patched, source) and model.sites.heads(0) == 4
+    assert ip.measure("patch", model).numbers["verdict"] == "within rounding"
 
 
 def run_examples(text):

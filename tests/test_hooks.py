@@ -85,6 +85,17 @@ def test_zeroing_a_head_is_zeroing_its_columns(model):
         assert_close(model.run_with_hooks(PROMPT, {("z", block): without_head_2}), edited.run_with_hooks(PROMPT, {}))
 
 
+def test_a_part_that_returns_a_list_and_a_norm_after_each_sum():
+    model = model_of("openai-gpt")
+    cache = model.run_with_cache(PROMPT, hooks={"mixer_out": torch.zeros_like, "mlp_out": torch.zeros_like})[1]
+    block = model.module.transformer.h[1]
+    assert_close(cache["resid_post", 1], block.ln_2(block.ln_1(cache["resid_pre", 1])))
+
+
+def test_what_no_module_gives_whole_is_no_site():
+    assert model_of("gpt_neox_japanese").sites.blocks("mixer_out") == [0]  # the last block adds a bias of its own
+
+
 def test_texts_and_ids_in_any_form_agree_with_their_solo_runs(llama_model):
     texts = ["The bank", PROMPT]
     ids = [llama_model.tokenizer.encode(text) for text in texts]

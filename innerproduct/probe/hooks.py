@@ -63,7 +63,7 @@ class Output:
                 return None
             new = new - sum(earlier) if earlier else new
             new = (new if factor is None else new / factor.to(y.device)).to(y.dtype).reshape(y.shape)
-            return new if output is y else (new, *output[1:])
+            return new if output is y else type(output)([new, *output[1:]])
 
         with ExitStack() as stack:
             for module, factor in self.terms:

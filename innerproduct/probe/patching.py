@@ -128,7 +128,7 @@ class _Sweep:
 
         self.clock, self.time = count(), dict[Site | Module, int]()
         self.source, self.own = dict[Site, Tensor](), dict[Site, Tensor]()
-        self.outputs, self.returns = dict[Module, Tensor](), dict[Module, int]()
+        self.outputs, self.returns = dict[Module, Tensor](), dict[Module, Any]()
         scores = self._scores(prompts, [(site, partial(self._keep, self.source, site)) for site in sites])
         with ExitStack() as stack:
             for block in self.blocks.values():
@@ -213,12 +213,12 @@ class _Sweep:
         kept[site], self.time[site] = value.clone(), next(self.clock)
 
     def _note_form(self, block: Module, _: Any, output: Any) -> None:
-        self.returns[block] = 0 if isinstance(output, Tensor) else len(output)
+        self.returns[block] = None if isinstance(output, Tensor) else type(output)([None] * len(output))
 
     def _start_late(self, stack: ExitStack, patches: list[Patch]) -> tuple[Site, Hook]:
         def skip(block: Module, *arguments: Any, **keywords: Any) -> Any:
             x = first_tensor([*arguments, *keywords.values()])
-            return (x, *[None] * (self.returns[block] - 1)) if self.returns[block] else x
+            return type(form)([x, *form[1:]]) if (form := self.returns[block]) else x
 
         start = ("resid_pre", patches[0].site[1])
         for block in (block for number, block in self.blocks.items() if number < start[1]):
