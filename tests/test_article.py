@@ -164,6 +164,7 @@ def test_a_claim_that_differs_is_told_before_the_text(built):
         ("{{ models[0].rank.scors }}", "scors"),
         ("{{ models[0].rank.scores }}{{ 1 }}", "printed as one"),
         ("## Heading^[A note.]", "cannot have a footnote"),
+        ('{% include "pa" ~ "rt.md" %}', "TemplateNotFound"),
         ("{{ 1 + }}", "unexpected"),
         ('{{ having("ra" ~ "nk") }}', "does not spell out"),
     ],

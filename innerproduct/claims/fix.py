@@ -26,24 +26,31 @@ from innerproduct.claims.passages import COMMENT, Glyph
 from innerproduct.claims.quantity import LETTER, NEGATED, SCALE, NotUnderstood, Value
 from innerproduct.text import visible
 
+# What makes one quantity of two numbers: 5–10, 1 in 10, 576 × 1536, 120 million (2020).
 JOINER = r"[\s()\[\]]*(?:[-–—−~×x·*+]|\b(?:to|or|in|of|out of|over|by|through|point)\b)?[\s(\[]*"
 # A number that is itself a claim has COMMENT after it, and so is no such neighbour.
 NUMBER_BEFORE = re.compile(rf"[0-9½¼¾](?:\s?(?:{UNIT}))?{JOINER}\Z")
 NUMBER_AFTER = re.compile(rf"\x01*{JOINER}(?>[0-9½¼¾][0-9.,]*(?:\s?(?:{UNIT}))?)(?!\x01)")
 UNMARKED = re.compile(r"[0-9][^\x01]{0,60}\Z")
+# After the first number of "120 or 130 million".
 SHARED_UNIT = re.compile(rf"(?:\s*(?:[-–—~,±]|and|or|to)\s*[0-9.]+)+\s*(?:{SCALE}|[kKMGTB]\b)")
+# Bounds that are not known, arithmetic in words, and the number of a table or a page.
 WORDS_BEFORE = re.compile(
     r"(?i:\b(?:than|up to|within|beyond|exceed\w*|upwards of|as (?:much|many|high|low) as|at (?:best|worst)"
     r"|(?:half|third|quarter|root|log|square|power)(?: of)?|twice|double|plus"
     r"|table|figure|fig\.|section|page|pp?\.|eq\.|equation|ref\.|al\.,?))\s*\Z|[×·*+]\s*\Z|\w\(\Z"
 )
 WORDS_AFTER = re.compile(rf"\x01*(?:[+{LETTER}]|\s+(?:or|and) (?:more|less|fewer|higher|lower|above|below|up|over)\b)")
+# "Lower by 0.3" already has its sign.
 DIRECTION = re.compile(r"(?i)\b(?:by|lower|less|fewer|below|behind|drops?|falls?|fell|costs?|loses|lost)\b")
+# Any other word after a number may be its unit, in some language.
 PLAIN_WORDS = {"a", "and", "as", "at", "but", "for", "from", "here", "in", "is", "on", "or", "so", "to", "when", "with"}
+# Chance (%), Size [M], Rows, ×1000.
 UNIT_IN_HEADING = re.compile(rf"{SCALE}|[(\[,]\s*(?:[kKMGTB]\b|[×x]|1e|10)")
 RULER = re.compile(r"^[ >]*(?:\+[-=:]{2,}\+|-{2,} +-{2,})", re.MULTILINE)  # of one of Pandoc's tables that line up
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 DIGITS = re.compile("[0-9]+")
+# What Markdown, Pandoc or Jinja would not show as it is.
 MARKUP = re.compile(r"[`*<>|$\[\]&~^@{}]|--|(?<!\w)_|_(?!\w)")
 
 

@@ -187,6 +187,8 @@ def _included(file: Path, document: Path) -> Iterator[Path]:
 
 def claims_files(named: list[Path], models: Collection[str], article: Article | None = None) -> list[Path]:
     """The files that hold the claims of those that are named, each once. The report's own article may have none."""
+    if article and not is_markdown(article.file):
+        raise UserError(f"report.article is {article.file}, and must be Markdown. Its name should end in .md.")
     finder, files = finder_for(models), dict[Path, Path]()
     for file in [*named, article.file] if article else named:
         parts = with_includes(file)

@@ -21,6 +21,7 @@ IN_QUOTES = re.compile(
     r"""(?:"(?P<a>(?:[^"\\\n]|\\.)*)"|“(?P<b>[^“”\n]*)”|‘(?P<c>[^‘’\n]*)’|(?<!\w)'(?P<d>[^'\n]*)')\Z"""
 )
 IN_BRACKETS = re.compile(r"[(\[](?:[^()\[\]]|[(\[][^()\[\]]*[)\]])*[)\]]\Z")
+# Units that multiply a number, in several languages. They are only recognised, so that none is passed over.
 SCALE = (
     r"[%％‰‱万萬亿億兆千百만억]|(?i:(?:[mb]il+i?[oóõa]\w*|milh\w+|tril+i?[oó]\w*|quadrillion|thousand|hundred|dozen|lakh"
     r"|crore|tausend|mille|mio|mi?l[nrd]?|mrd|[mbt]n|(?:kilo|mega|giga|tera|peta)\w*|[kmgt]i?b|[kmgt]flop"
@@ -29,13 +30,16 @@ SCALE = (
 NEGATION = r"(?i:\b(?:not|no|never|nor|hardly|nothing|none)|n['’]t)\b"
 # Each is searched for in the text that ends where the value begins, or that begins where it ends.
 SIGN_IN_WORDS = re.compile(r"(?i:\b(?:minus|negative|neg\.|moins|menos))[\s(]*\Z")
+# A dash that may be a minus: "is - 0.83", but not "5 - 10" or "top-5".
 SIGN_APART = re.compile(r"(?:\A|[^0-9%°\s\x01])\s*[-−–]\s+\Z|(?:\A|[^\w%°\x01])[-−–—‐‑‒]\Z|[−﹣－‐‑‒]\s*\Z")
+# ± and / join two claims, and anything else here makes the number a part of an expression.
 OPERATOR_BEFORE = re.compile(r"(?:(?<!\x01)(?<!\x01\s)[±∓/⁄÷]|[\^_√≠≪≫≲≳⩽⩾<>≤≥]|\\[a-zA-Z]+|[0-9]:(?!\s))[\s(\[]*\Z")
 NEGATED = re.compile(rf"{NEGATION}(?:\s+\w+){{0,3}}\s*\Z")
 # After any other word, "over 12" can be that of "summed over 12 heads".
 BEFORE_A_BOUND = re.compile(
     r"(?:\A|[^\w\s]|(?i:\b(?:is|are|was|were|be|has|have|had|holds?|gets?|with|by|of|at|to|in|well|just|and|but)))\s*\Z"
 )
+# The rest of 12.5, 1/3, 10² or 1.6 × 10⁵, after a comment that stands too early.
 GOES_ON = re.compile(r"[.,:]?[0-9]|\s*[/⁄]\s*(?>[0-9.]+)(?!\x01)|[\^⁰¹²³⁴-⁹⁻½¼¾]|\s*[×x·*]\s*10[\^⁰¹²³⁴-⁹⁻]")
 AFTER_A_NUMBER = re.compile(r"[0-9][^\s\x01]*(?:\s[^\s\x01]+)?\s?\Z")
 WRAPPED = re.compile(r"(?m:^)\w.*[\w,]\r?\n(?:> ?|- )\Z")  # in the middle of a sentence

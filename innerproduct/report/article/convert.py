@@ -112,7 +112,7 @@ class Converter:
             raise self._mistake(found[0], f"the footnote {found[0]} is not defined. Add a line `{found[0]}: …`.")
         if UNCLOSED.search(source):
             raise self._mistake(source, "a formula here is not valid. Close each of its braces, and its $.")
-        nodes, done = [], 0
+        nodes, done = list[Node](), 0
         source = re.sub("[\u2009\u202f]", "\xa0", source.replace(PADDING, ""))
         for found in PLACEHOLDER.finditer(source):
             self.placed.add(found[0])

@@ -120,19 +120,14 @@ def _sources(parts: list[Node], evidence: dict[str, Node]) -> Iterator[Node]:
         code = [text(f"steps/{parts[0]['origin']}.py")]
         yield from (text(" Code:\xa0"), Node("link", code, address=f"#{node['id']}"), text("."))
     tables = [table for table in node["tables"] if any(_is_of(table, part) for part in parts)]
-    for place, table in enumerate(tables := tables or node["tables"]):
-        link = element(
-            "a",
-            [text(table.label if len({other.model for other in tables}) == 1 else table.path)],
-            href=quote(table.path),
-            download="",
-        )
+    tables = tables or node["tables"]
+    of_one_model = len({table.model for table in tables}) == 1
+    for place, table in enumerate(tables):
+        link = element("a", [text(table.label if of_one_model else table.path)], href=quote(table.path), download="")
         yield from (text(", " if place else " Data:\xa0"), link, text("." * (place + 1 == len(tables))))
 
 
 def _is_of(table: Table, part: Node) -> bool:
     if "file" in part:
         return table.path == part["file"]
-    return "folder" in part and table.path.removeprefix("numbers/").startswith(
-        (f"{part['folder']}/", f"{part['folder']}.")
-    )
+    return "folder" in part and re.match(rf"(?:numbers/)?{re.escape(part['folder'])}[./]", table.path) is not None

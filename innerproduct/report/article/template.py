@@ -85,7 +85,14 @@ class ArticleEnvironment(Environment):
 
 
 def _loader(article: Article) -> jinja2.BaseLoader:
-    return jinja2.FileSystemLoader([article.file.parent, *layered("templates")], encoding="utf-8-sig")
+    """Of the files beside the article, only those that it names outright: a change to another would not be seen."""
+
+    def beside(name: str) -> tuple[str, str, None] | None:
+        file = article.beside(name)
+        return (article.texts[file], str(file), None) if file in article.texts else None
+
+    templates = jinja2.FileSystemLoader(layered("templates"), encoding="utf-8-sig")
+    return jinja2.ChoiceLoader([jinja2.FunctionLoader(beside), templates])
 
 
 class _Tracer(NodeTransformer):
