@@ -210,7 +210,8 @@ def test_a_section_says_what_a_models_runtime_would_do_otherwise():
     source = {"series": None, "not_run": ["the activations", "the KV cache"]}
     files = build(SECTION, {"a": {"rank": {"lead": 1}, "source": source}, "b": {"rank": {"lead": 2}}})
     for form in (text(files), paper(files)):
-        assert form.count("also quantises") == 1
+        assert form.count("also quantises") == 2
+        assert "a (it also quantises the activations and the KV cache, which was not run)" in form
         assert "a also quantises the activations and the KV cache, and that was not run here." in form
 
 
@@ -275,4 +276,4 @@ def test_a_step_is_presented_only_by_a_template_that_the_report_reaches():
         write(f"templates/parts/{name}.md", f"{{{{ evidence('{name}') }}}}")
     write("templates/chapters/mine.md", "{% include 'parts/shown.md' %}")
     others = text(build("{{ other_steps() | map(attribute='name') | join(' ') }}", chapters=["mine"])).split()
-    assert "drafted" in others and "shown" not in others and "rank" not in others
+    assert others == ["drafted"]

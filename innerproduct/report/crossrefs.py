@@ -97,7 +97,7 @@ def _unlink_absent(nodes: list[Node]) -> None:
 def _models_on_paper(section: list[Node]) -> Iterator[str]:
     for node in _of_kind("panels", section):
         panels = [node["children"][node["follows"]]] if "follows" in node else node["children"]
-        yield from (panel["text"] for panel in panels)
+        yield from (panel["name"] for panel in panels)
 
 
 def _link_findings(section: list[Node], homes: dict[str, list[Node]]) -> None:

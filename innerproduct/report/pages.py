@@ -53,7 +53,7 @@ def to_html(nodes: list[Node], run: Run) -> dict[str, bytes]:
     )
     for place, (node, panels, panel) in enumerate(moving):
         # The first of a name keeps it. Any other is told apart by its model.
-        endings = ("", f"-{panel['text'] if panel else place}", f"-{place}")
+        endings = ("", f"-{panel['name'] if panel else place}", f"-{place}")
         choices = [f"embed/{file_name(node['name'] + ending, 'html')}" for ending in endings]
         about = {"chosen": panel["model"], "about": _about(panels, panel, run)} if panels and panel else {"about": []}
         file = next((choice for choice in choices if choice not in files), choices[-1])

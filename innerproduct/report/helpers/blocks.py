@@ -170,7 +170,9 @@ class Helpers(Evidence):
             lack = self._lack(model, steps)
             children = content(model) if lack is None else []
             absent = None if children else lack or "it has nothing to show here"
-            panels.append(Node("panel", children, model=place, text=model["name"], absent=absent))
+            not_run = " and ".join(model["source"].get("not_run") or ())
+            label = model["name"] + (f" (it also quantises {not_run}, which was not run)" if not_run else "")
+            panels.append(Node("panel", children, model=place, name=model["name"], text=label, absent=absent))
         if not any(panel["children"] for panel in panels):
             return Node("blocks")
         return Node("panels", panels, steps=steps, **{"named": True, "grid": False, "title": []} | fields)

@@ -12,6 +12,7 @@ from typing import Any
 from innerproduct.base.paths import comparison_folder, layered, step_folder
 from innerproduct.base.redact import without_secrets
 from innerproduct.base.tables import to_csv
+from innerproduct.config.schema import defaults, load_schema
 from innerproduct.config.steps import find_file
 from innerproduct.report import filters
 from innerproduct.report.helpers.selectors import Selectors, has_result
@@ -147,10 +148,12 @@ def _with_imports(step_file: Path) -> dict[str, str]:
 
 
 def _templates_in_reach(chapters: list[str]) -> dict[Path, str]:
-    """The shipped ones, and those of the user's that the report can reach. Any other is a draft, and stays unread."""
+    """Those that this report or the default one can reach. Any other is a draft, and stays unread."""
     folders, texts = layered("templates"), {}
-    names = [file.relative_to(folders[-1]).as_posix() for file in folders[-1].rglob("*.md")]
-    names += [f"chapters/{chapter}.md" for chapter in chapters]
+    names = [
+        "report.md",
+        *(f"chapters/{name}.md" for name in [*chapters, *defaults(load_schema("report"))["chapters"]]),
+    ]
     for name in names:
         for file in (folder / name for folder in folders if not name.startswith("sections/")):
             if file.is_file() and file not in texts:
