@@ -40,6 +40,8 @@ class Rotation:
 
 def rotation_of(model: Model, ids: list[int], attended: Attended, head: int) -> dict[str, Any]:
     """Of the last position's query, and the key that it weighs most."""
+    if len(ids) == 1:
+        return {"findings": {"turned": False, "one_token": True}}
     after, positions = attended.terms[head], (len(ids) - 1, int(attended.by_hand[head].argmax()))
     made, ways = _made_by_layers(model, ids, attended), [*_rotations(model, attended.size)]
 

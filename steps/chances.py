@@ -11,6 +11,7 @@ from ._loops import TEMPERATURES, softmax
 
 SHOWN, GROUPS = 5, 100
 ALLOWED = 1e-4  # PyTorch adds up the whole vocabulary in float32
+MARGINS = {"gap": "rounding"}
 
 
 def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:

@@ -6,6 +6,7 @@ from innerproduct.model import Model
 from innerproduct.step import Result
 
 KEY_NUMBERS = ["count", "dot_product", "score"]
+MARGINS = {"findings.identical": "rounding", "findings.within_rounding": "rounding"}
 
 
 def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:

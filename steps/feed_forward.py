@@ -19,6 +19,7 @@ BENDS: list[tuple[str, Callable[[Tensor], Tensor]]] = [
     ("GELU", functional.gelu),
     ("GELU", lambda z: functional.gelu(z, approximate="tanh")),
 ]
+MARGINS = {"holding_half": 1}
 
 
 def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:

@@ -5,7 +5,7 @@ from typing import Any
 from innerproduct.model import Model
 from innerproduct.step import Result
 
-MARGINS = {"blocks[*].rank": "rank"}
+MARGINS = {"best.rank": "rank", "blocks[*].rank": "rank"}
 
 NEAR_THE_TOP = 10
 

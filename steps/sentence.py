@@ -8,6 +8,7 @@ from innerproduct.model import LONG_PROMPT, Model
 from innerproduct.step import DoesNotApply, Result
 
 WRITTEN, AFTER_A_LONG_PROMPT = 6, 2  # each token costs a whole pass
+MARGINS = {"gap": "rounding"}
 
 
 def write(model: Model, ids: list[int], count: int) -> list[tuple[int, float]]:
@@ -39,7 +40,7 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         {"token": text, "id": token, "chance": chance, "at_once": again}
         for text, (token, chance), again in zip(model.tokens.pieces(new), written, at_once, strict=True)
     ]
-    gap = max(abs(chance - again) for (_, chance), again in zip(written, at_once, strict=True))
+    gap = max(abs(again / chance - 1) for (_, chance), again in zip(written, at_once, strict=True))
     agrees = gap <= max(1e-3, 4 * torch.finfo(model.dtype).eps * float(scores.amax(1).abs().max()))
 
     wanted = example.target.ids

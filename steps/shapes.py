@@ -42,9 +42,13 @@ def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -
     numbers["shown"] = shown(cases)
     numbers["unknown_operations"] = sorted({name for case in cases for name in case["unknown_operations"]})
     attends, crossing, context = bool(cases[0]["attention_flops"]), numbers["overtakes_at"], architecture.context
+    case = cases[numbers["shown"]["index"]]
+    window_counts = case["windowed_attention_flops"] < case["attention_flops"]
     numbers["findings"] = {
         "share": numbers["shown"]["kind"] is not None,
         "shown_past_context": numbers["shown"]["kind"] is not None and bool(numbers["shown"]["past_context"]),
+        "window_counts": window_counts,
+        "window_idle": case["window"] is not None and not window_counts,
         "no_attention": not attends,
         "no_crossing": attends and not crossing,
         "overtakes": bool(crossing),
@@ -61,8 +65,9 @@ def shown(cases: list[dict[str, Any]]) -> dict[str, Any]:
     index = next((at for at, case in enumerate(cases) if (case["batch"], case["tokens"]) == (1, 2048)), len(cases) - 1)
     case = cases[index]
     block: dict[str, Any] = next((block for block in case["blocks"] if block["attention_flops"]), {})
+    window = {"window": case["window"], "windowed_of_model": case["windowed_attention_share"]}
     about = {"index": index, "tokens": case["tokens"], "past_context": case["past_context"], "kind": block.get("kind")}
-    return about | {"of_block": block.get("attention_share"), "of_model": case["attention_share"]}
+    return about | window | {"of_block": block.get("attention_share"), "of_model": case["attention_share"]}
 
 
 def overtakes_at(cases: list[dict[str, Any]], parts: list[dict[str, Any]]) -> float | None:

@@ -171,7 +171,7 @@ sentence:
     Reading the finished text in one pass, the model gives each token the same chance, within rounding. What comes later
     changes nothing before it.
   disagrees: >-
-    **Reading the finished text in one pass, the model gives other chances**, by up to {{ r.gap | digits }}.
+    **Reading the finished text in one pass, the model gives other chances**. One moves by {{ r.gap | percent }} of itself.
 
 rows:
   confirmed: >-
@@ -291,6 +291,7 @@ attention.rotation:
     layers with a dot product of {{ r.product_before | fixed }}. Turning every pair makes that
     {{ r.product_after | fixed }}, and gives the model's own query and key, within rounding.
   stretched: This model also multiplies each pair by {{ r.stretch | digits(4) }} as it turns it.
+  one_token: In {{ m.name }}, the prompt is one token, and at position 0 no turn would show.
   not_turned: In {{ m.name }}, head {{ w.block }}.{{ w.head }} does not turn its queries and keys.
   unexplained: >-
     In {{ m.name }}, what head {{ w.block }}.{{ w.head }} does to its queries and keys before their dot product takes a
@@ -322,7 +323,7 @@ order:
 
 order.first_token:
   by_place: >-
-    It is the place that draws it, and not the word. In the reversed prompt {{ m.order.orders[1].tokens[0] | token }}
+    The place draws that weight, and not the word. In the reversed prompt {{ m.order.orders[1].tokens[0] | token }}
     comes first, and gets {{ m.order.orders[1].on_first_token | percent(0) }}.
 
 convolution:
@@ -434,9 +435,16 @@ shapes:
     In {{ m.name }} at T = {{ r.shown.tokens | count }}, attention is {{ r.shown.of_block | percent }} of one
     {{ r.shown.kind }} block. It is {{ r.shown.of_model | percent }} of the whole model, which also has the output layer.
   shown_past_context: That is a longer text than the model is made to read.
+  window_counts: >-
+    That counts the whole square. Some of its blocks look at no more than {{ r.shown.window | count }} tokens, and with
+    that window attention is {{ r.shown.windowed_of_model | percent }} of the whole model.
+  window_idle: >-
+    Some of its blocks look at no more than {{ r.shown.window | count }} tokens. For longer texts than that, the whole
+    square overstates their work. [Shapes in full](#shapes-in-full) gives both counts.
   no_attention: In {{ m.name }}, no attention was seen, so it has no share.
   no_crossing: The costs do not grow exactly with $T$ and $T^2$, so no crossing point is given.
-  overtakes: Over the whole model, attention overtakes the weights at {{ r.overtakes_at | count }} tokens.
+  overtakes: >-
+    Counting the whole square, attention in the whole model overtakes the weights at {{ r.overtakes_at | count }} tokens.
   within_context: That is within the {{ r.context | count }} that the model is made to read.
   past_context: That is not within the {{ r.context | count }} that the model is made to read.
   other_products: Convolutions or recurrent layers multiply too. They are listed apart, as neither weights nor attention.

@@ -156,3 +156,6 @@ copying.second_loss: loss on repeated tokens
 copying.best_induction: best induction score
 surprise.loss: loss on the text
 cases.accuracy: share of the cases that are right
+shapes.cases[][].window: tokens in the sliding window
+shapes.cases[][].windowed_attention_flops: attention's FLOPs within its window, T = {1}
+shapes.cases[][].windowed_attention_share: attention's share within its window, T = {1}

@@ -90,6 +90,11 @@ def test_a_turn_by_other_angles_is_not_called_explained():
     assert holding(measure("attention", model)["rotation"]) == {"unexplained"}
 
 
+def test_one_token_shows_neither_a_turn_nor_a_pull():
+    result = measure("attention", model_of(), prompt="The")
+    assert (holding(result["rotation"]), holding(result["first_token"])) == ({"one_token"}, {"too_short"})
+
+
 def test_a_part_that_does_something_else_is_not_confirmed():
     model = model_of("lfm2")
     block = model.module.model.layers[0]
@@ -108,6 +113,12 @@ def test_a_sentence_is_what_transformers_generates_and_stops_at_the_context():
     wanted = model.module.generate(ids, max_new_tokens=6, do_sample=False)[0, 5:].tolist()
     assert [row["id"] for row in measure("sentence", model)["written"]] == wanted
     assert len(measure("sentence", model_of("gpt2", max_position_embeddings=6))["written"]) == 2
+
+
+def test_a_model_that_looks_ahead_reads_its_own_sentence_otherwise():
+    model = model_of()
+    model.module.model.layers[0].mlp.register_forward_hook(lambda _, __, y: y + y[:, -1:])
+    assert "disagrees" in holding(measure("sentence", model))
 
 
 def test_the_sliders_summary_of_the_other_tokens_gives_the_true_chances():

@@ -10,7 +10,7 @@ def test_the_default_chapter_follows_its_numbers(built):
     top = model["split"]["largest"][0]
     assert f"The shares add up to the lead, {model['split']['lead']:.2f}, within rounding" in prose
     assert f"Take head {top['head']} of block {top['block']}" in prose and "direct effect" in prose
-    assert f"the target leads in {model['cases']['ahead']} of 8 cases" in prose
+    assert f"the target leads in {model['cases']['ahead']} of {model['cases']['measured']} cases" in prose
     assert f"ends at rank {model['rank']['target']['place']}" in prose
     assert 'data-figure="heads"' in built.html and "Spread in the median head" in prose
 
