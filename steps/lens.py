@@ -5,7 +5,7 @@ from typing import Any
 from innerproduct.model import Model
 from innerproduct.step import Result
 
-MARGINS = {"best.rank": "rank", "blocks[*].rank": "rank"}
+MARGINS = {"ends_tied_with": "rounding", "findings.ties": "rounding", "best.rank": "rank", "blocks[*].rank": "rank"}
 
 NEAR_THE_TOP = 10
 

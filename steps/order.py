@@ -11,7 +11,7 @@ from innerproduct.step import DoesNotApply, Result
 
 from ._position import draws_attention
 
-NOTICED = 0.01  # a chance that moves by less than this share of itself may have moved by rounding
+NOTICED = 0.01  # in the logarithm of a chance, which is about 1% of it
 
 
 def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:
@@ -36,7 +36,7 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         raise DoesNotApply("some scores are not finite")
 
     on_first = [weights[:, :, -1, 0].float() for (name, _), weights in cache.items() if name == "pattern"]
-    orders = [
+    orders: list[dict[str, Any]] = [
         {
             "tokens": model.tokens.pieces(order),
             "top": model.tokens.text(int(chances[row].argmax())),
@@ -45,15 +45,20 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         }
         for row, order in enumerate((ids, turned))
     ]
-    before, after = chances[:, example.target.id].tolist()
+    before, after = chances[:, example.target.id].log().tolist()
+    change = abs(after - before)
     rounding = 4 * torch.finfo(model.dtype).eps * float(logits[:, -1].amax(1).abs().max())
-    moves = abs(after - before) > max(NOTICED, rounding) * before
     added = position_added(model, ids[-1], cache.get(("resid_pre", 0)), looked_up)
     both_drawn = bool(on_first) and all(draws_attention(order["on_first_token"], len(ids)) for order in orders)
     numbers = {
         "orders": orders,
         "added": added and {"position": len(ids) - 1, **added},
-        "findings": {"moves": moves, "hardly_moves": not moves, "position_added": added is not None},
+        "findings": {
+            "moves": change > max(NOTICED, rounding),
+            "hardly_moves": max(change, rounding) <= NOTICED,
+            "cannot_tell": rounding > NOTICED and change <= rounding,
+            "position_added": added is not None,
+        },
         "first_token": {"findings": {"by_place": both_drawn and turned[0] != ids[0]}},
     }
     return Result(numbers, {"orders": orders})

@@ -19,6 +19,7 @@ KEY_NUMBERS = [
 ]
 
 ROUGH = 0.005  # a step this large in a score moves a chance by half a percent of itself
+MARGINS = {"target.tied_with": "rounding", "target.ahead": "rank", "target.place": "rank"}
 
 
 def measure(model: Model, prompt: str, target: str, *, rival: str | None = None) -> Result:

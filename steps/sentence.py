@@ -8,7 +8,8 @@ from innerproduct.model import LONG_PROMPT, Model
 from innerproduct.step import DoesNotApply, Result
 
 WRITTEN, AFTER_A_LONG_PROMPT = 6, 2  # each token costs a whole pass
-MARGINS = {"gap": "rounding"}
+SAME = 1e-3  # of a chance
+MARGINS = {"gap": "rounding", "findings.agrees": "rounding", "findings.agrees_roughly": "rounding"}
 
 
 def write(model: Model, ids: list[int], count: int) -> list[tuple[int, float]]:
@@ -41,7 +42,7 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         for text, (token, chance), again in zip(model.tokens.pieces(new), written, at_once, strict=True)
     ]
     gap = max(abs(again / chance - 1) for (_, chance), again in zip(written, at_once, strict=True))
-    agrees = gap <= max(1e-3, 4 * torch.finfo(model.dtype).eps * float(scores.amax(1).abs().max()))
+    rounding = 4 * torch.finfo(model.dtype).eps * float(scores.amax(1).abs().max())
 
     wanted = example.target.ids
     starts = [at for at in range(len(new)) if new[at : at + len(wanted)] == wanted]
@@ -50,8 +51,9 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         "target_later": bool(starts) and starts[0] > 0,
         "no_target": not starts,
         "ended": new[-1] == model.tokenizer.eos_token_id,
-        "agrees": agrees,
-        "disagrees": not agrees,
+        "agrees": gap <= SAME,
+        "agrees_roughly": SAME < gap <= rounding,
+        "disagrees": not gap <= max(SAME, rounding),
     }
     numbers = {"written": rows, "target_after": starts[0] if starts else None, "gap": gap, "findings": findings}
     return Result(numbers, {"written": rows})

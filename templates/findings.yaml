@@ -170,6 +170,9 @@ sentence:
   agrees: >-
     Reading the finished text in one pass, the model gives each token the same chance, within rounding. What comes later
     changes nothing before it.
+  agrees_roughly: >-
+    Reading the finished text in one pass, the model gives chances that differ by up to {{ r.gap | percent }} of
+    themselves. Rounding in its dtype can explain that much.
   disagrees: >-
     **Reading the finished text in one pass, the model gives other chances**. One moves by {{ r.gap | percent }} of itself.
 
@@ -316,6 +319,7 @@ attention.first_token:
 order:
   moves: In {{ m.name }}, the order matters, though the tokens are the same and so is the last of them.
   hardly_moves: In {{ m.name }}, this change of order hardly moves the target's chance.
+  cannot_tell: In {{ m.name }}, rounding is too coarse to tell whether this change of order moves the target's chance.
   position_added: >-
     It adds a row for the position. The last token's row begins {{ r.added.row | fixed(4) }}, and the row for position
     {{ r.added.position }} begins {{ r.added.place | fixed(4) }}. Their sum is what enters the first block:

@@ -64,7 +64,7 @@ def test_each_part_is_worked_or_does_not_apply(family, dtype):
     if family != "mamba":
         assert ROTATION.get(family, "turned") in holding(measure("attention", model)["rotation"])
     assert ("position_added" in holding(measure("order", model))) == (family == "gpt2")
-    assert "agrees" in holding(measure("sentence", model))
+    assert {"agrees", "agrees_roughly" if dtype == "bfloat16" else "agrees"} & holding(measure("sentence", model))
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3"])
@@ -119,6 +119,12 @@ def test_a_model_that_looks_ahead_reads_its_own_sentence_otherwise():
     model = model_of()
     model.module.model.layers[0].mlp.register_forward_hook(lambda _, __, y: y + y[:, -1:])
     assert "disagrees" in holding(measure("sentence", model))
+
+
+def test_coarse_scores_do_not_show_that_order_hardly_matters():
+    model = model_of("phi", torch.bfloat16)
+    model.module.lm_head.bias += 1000
+    assert holding(measure("order", model)) == {"cannot_tell"}
 
 
 def test_the_sliders_summary_of_the_other_tokens_gives_the_true_chances():

@@ -74,3 +74,11 @@ def test_the_chapters_hold_for_any_choice_of_steps(report, kept):
     model = report.numbers["models"]["tiny"]
     model |= {step: {"skipped": "not asked for"} for step in model if step not in ("status", "source", *kept)}
     assert "not asked for" in report.build().prose
+
+
+def test_a_sliding_windows_cost_stands_beside_the_whole_squares(report, tmp_path):
+    report.measure("tiny", source_of(tiny.save(tmp_path / "window", tiny.module("mistral"))), "work", "shapes")
+    shown = report.numbers["models"]["tiny"]["shapes"]["shown"]
+    prose = report.build(chapters=["cost"]).prose
+    assert shown["windowed_of_model"] < shown["of_model"] / 10 and "attention, within its window of 4" in prose
+    assert f"with that window attention is {shown['windowed_of_model']:.1%} of the whole model" in prose
