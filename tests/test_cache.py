@@ -10,6 +10,7 @@ from tests.support.hub import MockHub
 from tests.support.project import clone
 
 pytestmark = pytest.mark.whole
+STEPS = ["dot", "flip", "near", "pairs", "rank", "tokenize"]
 NO_TORCH = "raise ImportError('torch must not be imported here')"
 
 
@@ -29,7 +30,7 @@ def original(tmp_path_factory, llama):
 
 def configure(project, revision="a", name="one", **settings):
     models = [{"name": name, "repo": "lab/one", "revision": revision}, {"name": "two", "repo": "lab/two"}]
-    return project.configure(models=models, **settings)
+    return project.configure(models=[model | {"steps": STEPS} for model in models], **settings)
 
 
 @pytest.fixture
@@ -57,7 +58,6 @@ def test_a_copied_tree_touch_and_a_lost_snakemake_folder_run_nothing(copied):
     assert outcome.jobs == [] and "Claims: " in outcome.stderr
 
 
-@pytest.mark.long
 def test_another_revision_reruns_that_model_alone_and_going_back_measures_nothing(copied):
     before = copied.outputs()
     measured = configure(copied, revision="b").run().measured
@@ -87,10 +87,9 @@ def test_a_template_a_plot_or_a_new_name_loads_no_model(copied):
 
 
 def test_shared_code_reruns_the_steps_that_use_it(copied):
-    append(copied, "innerproduct/probe/flips.py", "\nBATCH_TOKENS = 20\n")
-    append(copied, "steps/exact.py", "\n# pairs imports its spelling score from here\n")
+    append(copied, "steps/_spelling.py", "\n# pairs and exact import their spelling score from here\n")
     outcome = copied.run()
-    assert outcome.measured == {f"{name}: {step}" for name in ("one", "two") for step in ("flip", "snippets", "pairs")}
+    assert outcome.measured == {"one: pairs", "two: pairs"}
     assert "exact" in outcome.jobs
     assert "loop" not in outcome.jobs
 

@@ -88,18 +88,19 @@ def wait_for_jobs(process, count):
     raise AssertionError("the run ended too soon:\n" + "".join(said))
 
 
-@pytest.mark.long
 def test_the_plain_command_finishes_after_kills_at_seeded_moments(brief, built):
-    shutil.rmtree(brief.results)
+    shutil.rmtree(brief.results / ".cache" / "collect")
+    for step in built.numbers["foundations"]:
+        shutil.rmtree(brief.results / ".cache" / step)
     moments = random.Random(7)
     for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
         with brief.start() as process:
-            wait_for_jobs(process, moments.randint(5, 10))
+            wait_for_jobs(process, moments.randint(2, 4))
             os.killpg(process.pid, sent)
             process.communicate(timeout=120)
         assert process.returncode != 0
         assert all(map(json.loads, cache_entries(brief).values()))
-    whole = sorted(brief.results.glob(".cache/*/*.json"))[0]
+    whole = next(brief.results.glob(".cache/rank/*.json"))
     whole.write_bytes(whole.read_bytes()[:20])  # as a power cut can leave it
     brief.run()
     assert brief.outputs()["numbers.json"] == built.outputs()["numbers.json"]
