@@ -87,7 +87,7 @@ def test_a_template_a_plot_or_a_new_name_loads_no_model(copied):
 
 
 def test_shared_code_reruns_the_steps_that_use_it(copied):
-    append(copied, "steps/_spelling.py", "\n# pairs and exact import their spelling score from here\n")
+    append(copied, "steps/exact.py", "\n# pairs imports its spelling score from here\n")
     outcome = copied.run()
     assert outcome.measured == {"one: pairs", "two: pairs"}
     assert "exact" in outcome.jobs

@@ -37,7 +37,7 @@ def test_the_worked_example(tmp_path, llama):
     assert (top["id"], top["length"]) == (longest, pytest.approx(float(lengths[longest])))
     for text in ("Long rows", "Your name", "My own ending", f"with a length of {lengths[longest]:.2f}"):
         assert text in project.prose
-    assert "Sizes and sides" not in project.prose and "Check yourself" not in project.prose
+    assert 'id="sizes-and-sides"' not in project.html and "Check yourself" not in project.prose
     assert {path.name for path in (project.results / "models/smollm2/lengths").iterdir()} == {
         "longest.csv",
         "histogram.svg",

@@ -69,7 +69,10 @@ def test_a_broken_step_costs_only_itself_and_is_tried_again(project, llama, tmp_
         models["tiny"]["fragile"] == {"failed": "RuntimeError: an odd model"} and models["tiny"]["flip"]["square"] == 4
     )
     assert models["other"]["fragile"] == {"rows": 512}
-    assert "an odd model" in project.prose[:3000] and "ZeroDivisionError" in project.prose[:3000]
+    assert (
+        "tiny: fragile: RuntimeError: an odd model" in project.prose
+        and "foundations/loop: ZeroDivision" in project.prose
+    )
     assert "The step rows does not apply to other: this model has no feed-forward part" in project.prose
 
     project.environment["MENDED"] = "1"

@@ -36,7 +36,7 @@ def test_a_model_runs_the_steps_that_it_lists(llama, listed, running):
     config = f"models: [{{name: m, path: {llama}, {listed and f'steps: {listed}'}}}]"
     steps = planned(set_up(config, slow="BY_DEFAULT = False\ndef measure(model): ..."))
     for name in ("rank", "dot", "slow"):
-        assert steps[name] == (name in running or "it is not among the model's `steps`")
+        assert steps[name] == (name in running or "it is not among the steps that the model lists")
 
 
 @pytest.mark.parametrize(("name", "message"), [("rnak", "Did you mean 'rank'"), ("loop", "needs no model")])

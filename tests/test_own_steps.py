@@ -68,7 +68,7 @@ def test_own_steps_in_a_whole_run(built, llama, tmp_path):
     assert model["a_raising"] == {"failed": "RuntimeError: too late"} and model["b_returning"] == {}
     assert all(model[step] == clean[step] for step in ("dot", "rank", "work"))
     assert model["witness"]["score"] == pytest.approx(clean["rank"]["top"][0]["score"])
-    assert model["flip"] == {"skipped": "it is not among the model's `steps`"}
+    assert model["flip"] == {"skipped": "it is not among the steps that the model lists"}
     foundations = project.numbers["foundations"]
     assert foundations.items() > built.numbers["foundations"].items()
     assert model["drawing"] == foundations["drawing_again"] and model["drawing"]["threads"] == 1

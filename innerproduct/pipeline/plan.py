@@ -194,7 +194,7 @@ class Planner:
         if step.needs_weights and source.status != MEASURED:
             return "it needs the model's weights"
         if not listed:
-            return "it is not among the model's `steps`"
+            return "it is not among the steps that the model lists"
         foreign = {} if step.own else self.settings.foreign_inputs
         return next((foreign[name] for name in self.settings.inputs_of(step) if name in foreign), None)
 

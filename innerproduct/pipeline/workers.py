@@ -33,7 +33,9 @@ class Worker:
                 # A process that a step started can keep the line open after the worker has died.
                 if not _is_running(self._process):
                     raise EOFError
-            return self._connection.recv()
+            if error := self._connection.recv():
+                self.end()  # a task that stopped halfway may have left the model changed
+            return error
         except (EOFError, OSError):
             status = self.end()
             if self._is_stopped():

@@ -10,11 +10,12 @@ from typing import Any
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import series_folder
 from innerproduct.base.tables import to_csv
-from innerproduct.results.numbers import NoResult, Numbers, look_up, split_path
+from innerproduct.results.numbers import NoResult, Numbers, leaves, look_up, split_path
 from innerproduct.results.outcome import Outcome, plain
 from innerproduct.sources.source import UNAVAILABLE
 
 VANISHED = "its files were deleted or changed during the run"
+CHANGES = ("from_previous", "from_first")
 NAMED_STEP = re.compile(r"(?<![a-z])(?:steps?|checkpoint|ckpt|iter)[-_]?([0-9]+)(?![0-9a-z])", re.IGNORECASE)
 LONE_NUMBER = re.compile(r"(?![0-9a-f]{40}$)[^0-9]*([0-9]+)(?:[^0-9a-z][^0-9]*)?", re.IGNORECASE)
 # A matrix jumps where it moves this many times as far as in the median of the nearest intervals, of equal length.
@@ -121,24 +122,20 @@ def tables(numbers: Numbers) -> dict[str, bytes]:
     """By their paths under results/."""
     files = {}
     for name, run in numbers.get("series", {}).items():
-        places = [
-            (at, {"revision": each["revision"], "step": each["step"]}) for at, each in enumerate(run["revisions"])
-        ]
-        for file, listed, columns in (
-            ("series.csv", run["tracked"], {"number": None, "value": "values"}),
-            (
-                "matrices.csv",
-                run["matrices"],
-                {"tensor": None, "from_previous": "from_previous", "from_first": "from_first"},
-            ),
-        ):
-            rows = [
-                place | {column: item[key][at] if key else item[column] for column, key in columns.items()}
-                for at, place in places
-                for item in listed
+        values, moves = [], []
+        for at, each in enumerate(run["revisions"]):
+            place = {"revision": each["revision"], "step": each["step"]}
+            values += [place | {"number": line["number"], "value": line["values"][at]} for line in run["tracked"]]
+            moves += [
+                place | {"tensor": matrix["tensor"]} | {change: matrix[change][at] for change in CHANGES}
+                for matrix in run["matrices"]
             ]
-            files[f"{series_folder(name)}/{file}"] = to_csv(rows, ["revision", "step", *columns]).encode()
-    return files
+        findings = {key: run[key] for key in ("tracked", "frozen", "jumps", "not_finite")}
+        stated = [{"number": path, "value": value} for path, value in leaves(findings) if ".values[" not in path]
+        files[f"{series_folder(name)}/series.csv"] = to_csv(values, ["revision", "step", "number", "value"])
+        files[f"{series_folder(name)}/matrices.csv"] = to_csv(moves, ["revision", "step", "tensor", *CHANGES])
+        files[f"{series_folder(name)}/findings.csv"] = to_csv(stated)
+    return {path: text.encode() for path, text in files.items()}
 
 
 def _have_steps(revisions: list[Revision]) -> bool:
@@ -238,7 +235,7 @@ def _matrices(planned: list[Revision], kept: list[Revision], outcomes: dict[str,
             ],
             "from_first": [row.get(tensor, {}).get("first") if has_first else None for row in rows],
         }
-        for tensor in dict.fromkeys(tensor for row in rows for tensor in row)
+        for tensor in sorted({tensor for row in rows for tensor in row}, key=_by_block)
     ]
     names = [each.revision for each in kept]
     changes = {matrix["tensor"]: matrix["from_previous"][1:] for matrix in matrices}  # in each interval
@@ -258,6 +255,11 @@ def _matrices(planned: list[Revision], kept: list[Revision], outcomes: dict[str,
     }
     examined = len(kept) > 2 and bool(changes) and all(map(all, changes.values()))
     return {"matrices": matrices, **found, "steady": examined and not any(found.values())}
+
+
+def _by_block(tensor: str) -> str:
+    """So that block 10 comes after block 9."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(6), tensor)
 
 
 def _frozen(changes: dict[str, list[float | None]], names: list[str]) -> list[Numbers]:
