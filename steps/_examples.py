@@ -8,7 +8,8 @@ CANNOT_SPELL = "the tokenizer cannot spell it"
 
 def examples_of(model: Model, cases: list[Case], typed: Cases, twins: bool = False) -> tuple[list[Example | str], bool]:
     """Each case as tokens, or why it is left out; and whether the cases are the default ones."""
-    default = typed == default_input("cases")
+    shipped = default_input("cases")
+    default = typed in (shipped, [{key: case[key] for key in case if key != "twin"} for case in shipped])
     examples: list[Example | str] = []
     for case in cases:
         try:

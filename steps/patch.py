@@ -39,10 +39,12 @@ def with_twin(model: Model, prompt: str, target: str, rival: str | None, twin: s
     if twin is not None:
         return example
     if prompt.rstrip(" ") != default_input("prompt"):
-        raise DoesNotApply("it needs inputs.twin: a prompt of as many tokens that should not give the target")
+        raise DoesNotApply(
+            "this prompt has no twin, which is a prompt of as many tokens that should not give the target"
+        )
     with suppress(UserError):
         return model.tokens.example(prompt, target, rival, twin=prompt.replace(default_input("prompt"), DEFAULT_TWIN))
-    raise DoesNotApply("with this tokenizer, the default twin is not as long as the prompt: set inputs.twin")
+    raise DoesNotApply("with this tokenizer, the default twin is not as long as the prompt")
 
 
 def arrival(blocks: list[dict[str, Any]]) -> dict[str, Any] | None:

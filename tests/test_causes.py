@@ -124,7 +124,7 @@ def test_bad_twins_and_heads():
     with pytest.raises(UserError, match=r"inputs.cases\[1\].twin is 1 tokens"):
         run("patch_cases", model, cases=[CASES[0], {**CASES[0], "twin": "The"}])
     assert "nearly equal" in run("patch", model, twin=PROMPT)["skipped"]
-    assert "needs inputs.twin" in run("patch", model)["skipped"]
+    assert "has no twin" in run("patch", model)["skipped"]
     assert run("patch", model, prompt="The capital of France is")["twin_tokens"][3] == " Spain"
     for head, has in (("1.4", "block 1 has heads 0 to 3"), ("2.0", "its blocks with heads are 0, 1")):
         with pytest.raises(UserError, match=f"inputs.heads names {head}, which this model lacks: {has}"):
