@@ -1,12 +1,13 @@
-"""How far llama.cpp's quantiser moves the values of each type. `python -m benchmarks.gguf_bounds` measures it."""
+"""How far llama.cpp's quantiser moves the values of each type. `python -m benchmarks.grids` measures it."""
 
 from innerproduct.formats.protocol import FLOAT16_STEP, Grid
 
-# The largest max|b − a| / max|a| in one block without an importance matrix, with a margin of about a third.
-# The smallest types cannot be made without one, so theirs is what most blocks stay under.
+# The largest max|b − a| / max|a| in one block without an importance matrix, with a margin. That is widest for the
+# types that search for their scale, and may clip, and it allows for a cast to bfloat16 on the way.
+# The smallest types cannot be made without a matrix, so theirs is what most blocks stay under.
 BOUNDS = {
-    **{"Q8_0": 0.0055, "Q5_0": 0.08, "Q5_1": 0.045, "Q4_0": 0.16, "Q4_1": 0.09, "IQ4_NL": 0.17, "IQ4_XS": 0.17},
-    **{"Q6_K": 0.024, "Q5_K": 0.08, "Q4_K": 0.15, "Q3_K": 0.33, "Q2_K": 0.55},
+    **{"Q8_0": 0.009, "Q5_0": 0.08, "Q5_1": 0.045, "Q4_0": 0.16, "Q4_1": 0.09, "IQ4_NL": 0.2, "IQ4_XS": 0.2},
+    **{"Q6_K": 0.05, "Q5_K": 0.1, "Q4_K": 0.2, "Q3_K": 0.38, "Q2_K": 0.6},
     **{"IQ3_S": 0.55, "IQ3_XXS": 0.75, "IQ2_S": 0.75, "IQ2_XS": 0.75, "IQ2_XXS": 0.8, "IQ1_M": 0.9, "IQ1_S": 0.9},
     **{"TQ1_0": 0.6, "TQ2_0": 0.6, "MXFP4": 0.35, "NVFP4": 0.45},
 }
