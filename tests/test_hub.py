@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from huggingface_hub import constants, hf_hub_download
 from innerproduct.base.errors import UserError
 from innerproduct.config.addresses import Address, read_address
 from innerproduct.config.entries import read_entries
+from innerproduct.reader import load_for_reader
 from innerproduct.sources import hub as asking
 from innerproduct.sources.fetch import fetch
 from innerproduct.sources.resolve import Resolver
@@ -18,7 +18,6 @@ from innerproduct.sources.typed import model_entry, resolve_typed
 from tests.support import gguf_files, tiny
 from tests.support.direct import INPUTS, measure, source_of
 from tests.support.folders import save_adapter, save_own_code
-from tests.support.project import REPO
 
 
 @pytest.fixture
@@ -75,17 +74,19 @@ def test_the_report_stays_put_until_update_moves_the_lock(online, hub, llama, tm
     assert online.numbers["models"]["m"]["source"]["commit"] == second and second in online.prose
 
 
-@pytest.mark.long
-def test_revisions_are_plotted_and_equal_weights_are_called_identical(online, hub, llama, tmp_path):
+def test_revisions_are_followed_and_equal_weights_are_called_identical(online, hub, llama, tmp_path):
     hub.commit("lab/model", tiny.save(tmp_path / "early", tiny.module(seed=1)), "1.10")
     hub.commit("lab/model", llama, "v1")
     hub.commit("lab/model", llama, "refs/pr/2", **{"README.md": b"only this is new"})
-    online.write("config.yaml", "models: [{name: m, repo: lab/model, revisions: [1.10, v1, refs/pr/2]}]")
+    online.write(
+        "config.yaml",
+        "models: [{name: m, repo: lab/model, revisions: [1.10, v1, refs/pr/2], steps: [rank, checkpoint]}]",
+    )
     online.run()
     assert list(online.numbers["models"]) == ["m@1.10", "m@v1", "m@refs/pr/2"]
     assert online.numbers["identical_weights"] == [["m@v1", "m@refs/pr/2"]]
     assert "m@v1 and m@refs/pr/2 have identical weights" in online.prose[:3000]
-    assert ">refs/pr/2<" in (online.results / "across/revisions/series-1.svg").read_text()
+    assert "refs/pr/2," in (online.results / "series/m/series.csv").read_text()
 
 
 @pytest.mark.parametrize(
@@ -275,36 +276,33 @@ def test_code_in_another_repo_is_taken_from_its_locked_commit(here, llama, tmp_p
         ("a/b/?library=transformers", ("a/b",)),
         ("a/b/discussions/3", ("a/b",)),
         ("a/tree/tree/v1/x/y%20z/", ("a/tree", "v1", "x/y z")),
+        ("gpt2/blob/main/m.gguf", ("gpt2", "main", None, "m.gguf")),
+        ("a/b/q/m.gguf", ("a/b", None, "q", "m.gguf")),
         ("a/b/blob/main/config.json", ("a/b", "main")),
         ("a/b/resolve/main/q/m-Q8_0.gguf?download=true", ("a/b", "main", "q", "m-Q8_0.gguf")),
     ],
 )
-def test_pasted_addresses(pasted, address):
-    assert read_address("repo", f"https://huggingface.co/{pasted}") == Address(*address)
+@pytest.mark.parametrize("host", ["https://huggingface.co", "hf.co"])
+def test_pasted_addresses(host, pasted, address):
+    assert read_address("repo", f"{host}/{pasted}") == Address(*address)
 
 
-@pytest.mark.long
-def test_an_optional_model_falls_back_and_load_takes_the_next(online, hub, llama):
-    commit = hub.commit("lab/model", llama, "main")
+def test_an_optional_model_falls_back_and_load_takes_the_next(here, llama, monkeypatch, capsys):
+    commit = here.commit("lab/model", llama, "main")
     absent = {"repo": "lab/absent", "optional": True}
     models = [{"name": "gone", **absent}, {"name": "outline", **absent, "architecture": str(llama / "config.json")}]
-    online.configure(models=[*models, {"name": "m", "repo": "lab/model"}, {"name": "own", "path": str(llama)}])
-    assert "gone could not be fetched" in online.run().stderr
-    assert [model["status"] for model in online.numbers["models"].values()][:3] == [
-        "unavailable",
-        "shapes-only",
-        "measured",
-    ]
-    assert online.run().jobs == []
+    models += [{"name": "m", "repo": "lab/model"}, {"name": "own", "path": str(llama)}]
+    sources = Resolver(INPUTS).resolve(read_entries(models))
+    assert [source.status for source in sources] == ["unavailable", "shapes-only", "measured", "measured"]
 
-    online.environment["PYTHONPATH"] = str(REPO)
-    script = "from load import tok, model; print(model(**tok('The capital of France is', return_tensors='pt')).logits[0, -1].max().item())"  # noqa: E501
-    loaded = online.call(sys.executable, "-c", script)
-    assert f"Loaded m: lab/model at {commit}" in loaded.stderr
-    assert json.loads(loaded.stdout) == pytest.approx(
-        online.numbers["models"]["m"]["rank"]["top"][0]["score"], abs=1e-5
-    )
-    online.environment["INNERPRODUCT_MODEL"] = "own"
-    assert "Loaded own" in online.call(sys.executable, "-c", "import load").stderr
-    online.environment["INNERPRODUCT_MODEL"] = "onw"
-    assert "Did you mean 'own'?" in online.call(sys.executable, "-c", "import load", status=1).refusal()
+    Path("config.yaml").write_text(json.dumps({"models": models}))
+    tokenizer, module = load_for_reader()
+    said = capsys.readouterr().err
+    assert "gone could not be fetched" in said and f"Loaded m: lab/model at {commit}" in said
+    best = module(**tokenizer(INPUTS["prompt"], return_tensors="pt")).logits[0, -1].max()
+    assert float(best) == pytest.approx(measure("rank", sources[2])["top"][0]["score"], abs=1e-5)
+    monkeypatch.setenv("INNERPRODUCT_MODEL", "own")
+    assert load_for_reader() and "Loaded own" in capsys.readouterr().err
+    monkeypatch.setenv("INNERPRODUCT_MODEL", "onw")
+    with pytest.raises(SystemExit, match=r"Did you mean 'own'\?"):
+        load_for_reader()

@@ -15,8 +15,9 @@ HUB_ADDRESS = re.compile(
 )
 # owner/name:Q4_K_M, or owner/name/folder/file.gguf, with or without the Hub's name in front.
 GGUF_ADDRESS = re.compile(
-    r"(?:(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/|hf://)?(?P<repo>[^/:]+/[^/:]+)"
-    r"(?::(?P<tag>[\w.-]+)|/(?!(?:blob|raw|resolve)/)(?:(?P<folder>.+)/)?(?P<file>[^/]+\.gguf))",
+    r"(?:(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/|hf://)?"
+    r"(?P<repo>(?!(?:hf|huggingface)\.co/)[^/:]+/[^/:]+)"
+    r"(?::(?P<tag>[\w.-]+)|/(?:(?P<folder>.+)/)?(?P<file>[^/]+\.gguf))",
     re.IGNORECASE,
 )
 TAG = ":"  # a `file` that begins with this is a quantisation's name, to be found among the repo's files
@@ -37,9 +38,9 @@ def is_repo(name: str) -> bool:
 
 
 def read_address(place: str, typed: str) -> Address:
-    if (gguf := GGUF_ADDRESS.fullmatch(typed.strip())) and is_repo(gguf["repo"]):
+    pasted, gguf = HUB_ADDRESS.fullmatch(typed.strip()), GGUF_ADDRESS.fullmatch(typed.strip())
+    if gguf and is_repo(gguf["repo"]) and not (pasted and pasted["view"]):
         return Address(gguf["repo"], None, gguf["folder"], gguf["file"] or TAG + gguf["tag"])
-    pasted = HUB_ADDRESS.fullmatch(typed.strip())
     repo = pasted["repo"] if pasted else typed.strip().rstrip("/")
     revision = unquote(pasted["revision"]) if pasted and pasted["revision"] else None
     if not is_repo(repo) or (revision and not REVISION.fullmatch(revision)):

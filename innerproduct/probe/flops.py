@@ -104,11 +104,10 @@ def extend(samples: list[Any], position: Fraction) -> Any:
         return [extend(list(items), position) for items in zip(*samples, strict=True)]
     if not all(isinstance(sample, int) for sample in samples):
         raise ValueError("the operations change with the length")
-    one, two, three, four = samples
-    slope, bend = two - one, three - 2 * two + one
-    if four != one + 3 * slope + 3 * bend:
+    slope, bend = samples[1] - first, samples[2] - 2 * samples[1] + first
+    if samples[3] != first + 3 * slope + 3 * bend:
         raise ValueError("the cost is not quadratic in the length")
-    return round(one + slope * (position - 1) + bend * (position - 1) * (position - 2) / 2)
+    return round(first + slope * (position - 1) + bend * (position - 1) * (position - 2) / 2)
 
 
 def _with_shares(case: Case) -> Case:

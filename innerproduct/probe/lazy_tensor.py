@@ -82,8 +82,9 @@ class LazyTensor(Tensor):
             raise RuntimeError(
                 f"{func} cannot change a weight of a model that is read block by block. Assign to .data."
             )
-        given = dict(zip((one.name for one in func._schema.arguments), args, strict=False)) | kwargs
-        targets = [given.get(one.name) for one in func._schema.arguments if one.alias_info and one.alias_info.is_write]
+        declared = func._schema.arguments
+        given = dict(zip((argument.name for argument in declared), args, strict=False)) | kwargs
+        targets = [given.get(each.name) for each in declared if each.alias_info and each.alias_info.is_write]
         for target in tree_leaves(targets):
             if isinstance(target, LazyTensor):
                 target.cell.keep_changes(to_come=True)

@@ -14,7 +14,7 @@ from innerproduct.formats.container import BaseName
 from innerproduct.formats.errors import Damaged
 from innerproduct.sources import fit, model_config, side_files
 from innerproduct.sources.bases import NAME_IT, own_base
-from innerproduct.sources.choose import with_tag_resolved
+from innerproduct.sources.choose import SINGLE_FILES, with_tag_resolved
 from innerproduct.sources.detect_format import Examiner, blank_source, shapes_only
 from innerproduct.sources.fetch import fetch
 from innerproduct.sources.identity import identify_code, identify_commit, identify_folder
@@ -89,7 +89,7 @@ class Resolver:
         if not path.is_dir():
             # The path stays out of an optional model's reason, which goes into numbers.json.
             named = "its path" if entry.optional else f"its path {entry.path!r}"
-            if path.suffix.lower() == ".gguf":
+            if any(container.find([path.name]) for container in SINGLE_FILES):
                 raise Unfetchable(f"{named} names no file. Check its spelling.")
             raise Unfetchable(f"{named} is not a folder. Name the folder that holds config.json and the weights.")
         files = local_files(path, entry.subfolder)

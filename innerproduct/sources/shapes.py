@@ -1,7 +1,8 @@
 """Whether two configs describe the same shapes, judged without building either."""
 
 import re
-from typing import Any
+
+from innerproduct.formats.container import Settings
 
 # These change values, training or bookkeeping, and no shape or count of operations.
 NO_SHAPE = re.compile(
@@ -16,7 +17,7 @@ ALIASES |= {"num_local_experts": "num_experts"}
 REQUIRED = {"model_type", "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"}
 
 
-def shape_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def shape_settings(settings: Settings) -> Settings:
     """The settings of the text part that may decide a shape, with those that are often left out filled in."""
     text = settings.get("text_config") or settings
     kept = {
@@ -35,9 +36,9 @@ def shape_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(({"tie_word_embeddings": True} | kept).items()))
 
 
-def same_shapes(one: dict[str, Any], other: dict[str, Any]) -> bool:
+def same_shapes(first: Settings, second: Settings) -> bool:
     """Of two results of `shape_settings`. A key in only one is passed over, unless it is a main size or a bias."""
-    lone = {key: (one | other)[key] for key in one.keys() ^ other.keys()}
+    lone = {key: (first | second)[key] for key in first.keys() ^ second.keys()}
     if any(key in REQUIRED or (key.endswith("bias") and value) for key, value in lone.items()):
         return False
-    return bool(one) and all(one[key] == other[key] for key in one.keys() & other.keys())
+    return bool(first) and all(first[key] == second[key] for key in first.keys() & second.keys())
