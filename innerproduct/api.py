@@ -30,6 +30,8 @@ def load(
     trust_remote_code: bool = False,
 ) -> "Model":
     """A folder, a GGUF file, or a repo with an optional @revision. What exceeds `memory_gb` is read block by block."""
+    if not isinstance(checkpoint, str | os.PathLike):
+        raise UserError(f"load takes a repo's name or a path, and not a {type(checkpoint).__name__}. Save it first.")
     device = read_choice("device", str(device), dict(zip(DEVICES, DEVICES, strict=True)))
     if memory_gb is not None:
         check({"memory_gb": memory_gb}, load_schema("config"), "load")

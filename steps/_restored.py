@@ -4,6 +4,7 @@ from typing import Any
 
 from innerproduct.model import Example, Model, Patch
 from innerproduct.step import DoesNotApply
+from innerproduct.text import dtype_name
 
 # Leads are told apart when they differ by this many times their rounding, and by this much at least.
 CLEAR, LEAST_GAP = 10, 1e-3
@@ -25,10 +26,13 @@ def restored(model: Model, examples: list[Example]) -> tuple[dict[str, Any], dic
     }
     found = model.patch(examples, [patch for parts in plan.values() for some in parts.values() for patch in some])
     gap = found.lead - found.twin_lead
-    if abs(gap) <= max(CLEAR * found.rounding, LEAST_GAP):
+    leads = f"the lead is {found.lead:.4f} after the prompt and {found.twin_lead:.4f} after its twin"
+    if abs(gap) <= max(LEAST_GAP, CLEAR * found.rounding * (model.dtype.itemsize > 2)):
+        raise DoesNotApply(f"{leads}. They are so nearly equal that a part of their difference would mean nothing")
+    if abs(gap) <= CLEAR * found.rounding:
         raise DoesNotApply(
-            f"the lead is {found.lead:.4f} after the prompt and {found.twin_lead:.4f} after its twin. They are so "
-            "nearly equal that a share of the difference would mean nothing: choose a twin that gives another answer"
+            f"{leads}. In {dtype_name(model.dtype)}, rounding can move this model's leads by {found.rounding:.2g}, so "
+            "they are too nearly equal for a part of their difference to be measured. float32 is far finer"
         )
 
     def ratio(lead: float) -> float:

@@ -63,7 +63,7 @@ def without(model: Model, trials: list[list[Head]], example: Example, text: list
 
 def read_head(model: Model, typed: str) -> Head:
     block, head = map(int, typed.split("."))
-    if head >= (count := model.sites.heads(block)):
+    if head >= (count := model.sites.heads(block) if ("z", block) in model.sites else 0):
         blocks = ", ".join(map(str, model.sites.blocks("z")))
         has = f"block {block} has heads 0 to {count - 1}" if count else f"its blocks with heads are {blocks}"
         raise UserError(

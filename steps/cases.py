@@ -13,7 +13,9 @@ from innerproduct.step import Case, Cases, DoesNotApply, Result, read_cases
 from ._examples import examples_of
 from ._sums import about_sum
 
-CLEAR = 2  # standard errors, within which a difference is no finding
+FLAGS = ("in_pieces", "after_space", "unevenly_spaced", "moved", "bos_missing")  # of a case, and counted over all
+# How many standard errors a mean must be from 0, for chance to give it one time in twenty: Student's t, by count.
+CLEAR_BY_COUNT = {2: 12.71, 3: 4.31, 4: 3.19, 5: 2.78, 6: 2.58}
 
 
 def measure(model: Model, cases: Cases) -> Result:
@@ -43,7 +45,8 @@ def measure(model: Model, cases: Cases) -> Result:
     numbers = {
         "cases": rows,
         "left_out": [{"reason": reason, "count": count} for reason, count in reasons.items()],
-        **{flag: sum(bool(row.get(flag)) for row in rows) for flag in ("in_pieces", "moved", "bos_missing")},
+        **{flag: sum(bool(row.get(flag)) for row in rows) for flag in FLAGS},
+        "without_rival": sum(row["lead"] is not None and "rival_scored" not in row for row in rows),
         "default": default,
         "ahead": sum(row["lead"] is not None and row["lead"] > 0 for row in rows),
         "different": sum(row.get("verdict") == "different" for row in rows),
@@ -65,7 +68,8 @@ def findings(numbers: dict[str, Any]) -> dict[str, bool]:
         "unclear": numbers["lead_side"] == "unclear" and numbers["lead_error"] is not None,
         "conditions": any(row["condition"] is not None for row in numbers["conditions"]),
         "accuracy": numbers["judged"] > 0 and (numbers["in_pieces"] > 0 or not numbers["default"]),
-        **{flag: numbers[flag] > 0 for flag in ("in_pieces", "moved", "bos_missing", "different")},
+        **{flag: numbers[flag] > 0 for flag in (*FLAGS, "different")},
+        "mixed": 0 < numbers["without_rival"] < numbers["measured"],
     }
 
 
@@ -82,6 +86,7 @@ def describe(model: Model, case: Case, example: Example | str) -> dict[str, Any]
         "bos": example.prompt[0] == model.tokens.bos,
         "bos_missing": case.bos and model.tokens.bos is None,
         "moved": example.moved,
+        "unevenly_spaced": example.unevenly_spaced,
         "in_pieces": any(len(word.ids) > 1 for word in words.values()),
         "after_space": any(word.after_space for word in words.values()),
         **{f"{side}_scored": word.piece for side, word in words.items()},
@@ -103,32 +108,28 @@ def add_log_odds(model: Model, usable: list[tuple[dict[str, Any], Example]]) -> 
 
 def summary(rows: list[dict[str, Any]]) -> dict[str, Any]:
     leads = [row["lead"] for row in rows if row["lead"] is not None]
-    right = [float(row["log_odds"] > 0) for row in rows if row["log_odds"] is not None]
-    (lead, lead_error), (accuracy, accuracy_error) = mean_and_error(leads), mean_and_error(right)
-    # By the error that a coin would have: a few cases that are all right have no spread of their own.
-    coin_error = 0.5 / math.sqrt(len(right)) if len(right) > 1 else None
+    right = [row["log_odds"] > 0 for row in rows if row["log_odds"] is not None]
+    lead = statistics.fmean(leads) if leads else None
+    lead_error = statistics.stdev(leads) / math.sqrt(len(leads)) if len(leads) > 1 else None
+    errors_needed = CLEAR_BY_COUNT.get(len(leads), 2 + 2.7 / max(len(leads) - 1, 1))
+    # With two more right and two more wrong (Agresti and Coull), or a few cases that all agree would show no error.
+    tempered = (sum(right) + 2) / (len(right) + 4)
     return {
         "count": len(rows),
         "measured": len(leads),
         "lead": lead,
         "lead_error": lead_error,
-        "lead_side": side(lead, lead_error, 0),
+        "lead_side": side(lead, errors_needed * lead_error) if lead and lead_error else "unclear",
         "judged": len(right),
-        "accuracy": accuracy,
-        "accuracy_error": accuracy_error,
-        "accuracy_side": side(accuracy, coin_error and max(coin_error, accuracy_error or 0), 0.5),
+        "accuracy": statistics.fmean(right) if right else None,
+        "accuracy_error": math.sqrt(tempered * (1 - tempered) / (len(right) + 4)) if right else None,
+        # As many tosses of a coin stay this near to half, nineteen times in twenty.
+        "accuracy_side": side(sum(right) - len(right) / 2, 0.98 * math.sqrt(len(right)) + 0.5),
     }
 
 
-def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:
-    error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
-    return statistics.fmean(values) if values else None, error
-
-
-def side(value: float | None, error: float | None, chance: float) -> str:
-    if value is None or error is None or abs(value - chance) <= CLEAR * error:
-        return "unclear"
-    return "above" if value > chance else "below"
+def side(difference: float, by_chance: float) -> str:
+    return "unclear" if abs(difference) <= by_chance else "above" if difference > 0 else "below"
 
 
 class Tally:

@@ -16,13 +16,15 @@ def measure(model: Model, cases: Cases) -> Result:
     paired = [case for case in typed if case.twin]
     if not paired:
         raise DoesNotApply("none of inputs.cases has a twin")
-    found = [without_ties(example) for example in examples_of(model, paired, cases, twins=True)[0]]
+    found = [if_usable(example) for example in examples_of(model, paired, cases, twins=True)[0]]
     examples = [example for example in found if isinstance(example, Example)]
     if not examples:
         raise DoesNotApply(f"no case could be patched; in the first, {found[0]}")
 
     numbers, tables = restored(model, examples)
-    reasons = [reason for reason in found if isinstance(reason, str)] + ["it has no twin"] * (len(typed) - len(paired))
+    reasons = [reason for reason in found if isinstance(reason, str)] + ["there is no twin"] * (
+        len(typed) - len(paired)
+    )
     sound = numbers["verdict"] != "different"
     largest = sound and any(abs(head["restored"]) > numbers["rounding"] for head in numbers["largest"][2:])
     numbers |= {
@@ -34,6 +36,9 @@ def measure(model: Model, cases: Cases) -> Result:
     return Result(numbers, tables)
 
 
-def without_ties(example: Example | str) -> Example | str:
-    tied = isinstance(example, Example) and example.rival and example.rival.id == example.target.id
-    return "the target and the rival begin with the same token" if tied else example
+def if_usable(example: Example | str) -> Example | str:
+    if isinstance(example, str):
+        return example
+    if example.rival and example.rival.id == example.target.id:
+        return "the target and the rival begin with the same token"
+    return "the twin has the same tokens as the prompt" if example.twin == example.prompt else example

@@ -29,6 +29,7 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
         "rival_in_pieces": len(numbers.get("rival_pieces", [])) > 1,
         "rival_is_space": numbers.get("rival_after_space", False),
         "rival_unknown": numbers.get("rival_unknown", False),
+        "unevenly_spaced": example.unevenly_spaced,
         "negative": shares.lead < 0,
         "largest_parts": True,
         "some_against": bool(against),

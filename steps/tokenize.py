@@ -19,6 +19,7 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         "begins_with_bos": ids[0] == bos,
         "doubled_bos": ids[:2] == [bos, bos],
         "moved": example.moved,
+        "inside_word": pieces[-1][-1:].isalpha() and word.piece[:1].isalpha() and word.piece[:1].isascii(),
         "target_pieces": word.pieces,
         "target_scored": word.piece,
         "target_after_space": word.after_space,

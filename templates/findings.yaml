@@ -376,6 +376,8 @@ cases.mean: &sum
   rough: Rounding alone could move the sum by {{ r.bound | digits }}, so **read the shares as rough**.
 
 split:
+  unevenly_spaced: >-
+    **Only one of the target and the rival has a space before it**, so the other is scored as the rest of a word.
   <<: *sum
   rival_in_pieces: >-
     The rival is several tokens, {{ r.rival_pieces | tokens }}. **The lead is over one piece**, {{ r.rival | token }}.
@@ -468,10 +470,17 @@ cases:
     The mean lead is {{ r.lead | fixed }}, with a standard error of {{ r.lead_error | fixed }}. These cases cannot tell
     that from no lead at all.
   conditions: >-
-    A condition is called above or below only where it is more than two standard errors away. Among many conditions,
-    about one in twenty gets that far by chance.
+    A condition is called above or below only where chance would take it that far less than one time in twenty. So
+    among many conditions, a few can be called so by chance.
   in_pieces: >-
     In {{ r.in_pieces | plural("case") }}, an answer is several tokens, so **the lead is that of its first piece**.
+  after_space: In {{ r.after_space | plural("case") }}, **an answer's first piece is only white space**.
+  unevenly_spaced: >-
+    In {{ r.unevenly_spaced | plural("case") }}, **only one answer has a space before it**, so the other is scored as the
+    rest of a word.
+  mixed: >-
+    **The mean mixes two kinds of lead.** {{ r.without_rival | plural("case has", "cases have") }} no rival, and a lead
+    over the average token is usually far larger than one over a rival.
   accuracy: >-
     Over all their pieces, the target is likelier than the rival in {{ r.accuracy | percent }} of
     {{ r.judged | plural("case") }}.
@@ -517,8 +526,8 @@ patch_cases:
     The heads that move it most are {% for head in r.largest[:3] %}{{ head.block }}.{{ head.head }}
     ({{ head.restored | fixed }}){{ "." if loop.last else " and " if loop.revindex == 2 else ", " }}{% endfor %}
   left_out: >-
-    **Some cases are left out**: {% for group in r.left_out %}{{ group.count | count }} since
-    {{ group.reason }}{{ "." if loop.last else "; " }}{% endfor %}
+    **Some cases are left out**: {% for group in r.left_out %}{{ group.count | plural("case") }}
+    ({{ group.reason }}){{ "." if loop.last else "; " }}{% endfor %}
   checked: *controls
   unsound: *failed_controls
 

@@ -11,6 +11,7 @@ from pytest import approx
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.config.settings import load_config
+from innerproduct.config.steps import import_step
 from innerproduct.pipeline.setup import Setup
 from innerproduct.step import read_cases
 from tests.support.in_memory import model_of, run
@@ -75,6 +76,12 @@ def test_the_three_shapes_that_published_sets_have():
         ("prompt,target\na,301\n", {}, "name its column as target_id"),
         ("prompt,target,bos\na, b,maybe\n", {}, "line 2: bos must be true or false"),
         (CSV, {"join": " "}, "line 2: the target already has a space before it"),
+        ("prompt,target\nThe , king\n", {}, "line 2: .* looks like a stray space"),
+        ("prompt,target,rival\nThe, king, \n", {}, "line 2: .* the rival is ' ', which looks like a stray space"),
+        ("prompt, twin, target\nThe, He, is\n", {}, "line 2: only one of the prompt and its twin"),
+        ("prompt,target,rivals\na, b, c\n", {}, "has a column 'rivals'. If it is the rival"),
+        ('prompt\ttarget\n"Hello," she\t said\n', {}, "its own quotes doubled"),
+        ('prompt\ttarget\n"Go\t away\nHe said no"\t to\n', {}, "line 2: a quote opens here"),
         ("prompt,target\n", {}, "has 0 cases"),
         (lines(*OBJECTS) + '\n{"prompt": "a"\n' + lines(*OBJECTS), {}, "line 4: not valid JSON"),
         (json.dumps(OBJECTS, indent=1)[:-1], {}, "line 14: not valid JSON"),
@@ -123,6 +130,16 @@ def test_log_odds_are_over_all_pieces_and_conditions_have_their_errors():
     assert (first["count"], first["accuracy"]) == (5, statistics.fmean(x > 0 for x in odds[::2]))
     assert (first["lead"], first["lead_error"]) == approx((statistics.fmean(leads), statistics.stdev(leads) / 2))
     assert (first["accuracy_side"], lone["lead_error"], lone["lead_side"]) == ("unclear", None, "unclear")
+
+
+def test_a_few_cases_need_more_than_two_standard_errors():
+    def sides(*leads):
+        found = import_step("cases").summary([{"lead": lead, "log_odds": lead} for lead in leads])
+        assert found["accuracy_error"] > 0
+        return found["lead_side"], found["accuracy_side"]
+
+    assert sides(3, 3) == sides(2, 3) == sides(*[1, -1] * 50) == ("unclear", "unclear")
+    assert (sides(2, 3, 3, 3, 2), sides(-2, -3, -3, -3, -2, -2)) == (("above", "unclear"), ("below", "below"))
 
 
 def test_a_row_that_the_model_cannot_read_is_named_by_its_line():

@@ -85,9 +85,11 @@ def test_patching_gives_what_whole_passes_do(model, sweeps):
 @pytest.mark.parametrize("cases", [CASES, CASES[1:]], ids=["two lengths", "one length"])
 def test_patching_many_cases(family, cases):
     model = model_of(family)
-    result = run("patch_cases", model, cases=[*cases, {"prompt": "The", "target": " bank"}])
+    result = run(
+        "patch_cases", model, cases=[*cases, {"prompt": "The", "target": " bank"}, {**CASES[0], "twin": PROMPT}]
+    )
     assert_agrees(result, by_whole_passes(model, cases))
-    assert result["left_out"] == [{"reason": "it has no twin", "count": 1}]
+    assert [group["count"] for group in result["left_out"]] == [1, 1]
 
 
 @pytest.mark.parametrize(("kept", "in_pass"), [(1, 1), (12_000, 10_000)])
@@ -124,6 +126,9 @@ def test_bad_twins_and_heads():
     with pytest.raises(UserError, match=r"inputs.cases\[1\].twin is 1 tokens"):
         run("patch_cases", model, cases=[CASES[0], {**CASES[0], "twin": "The"}])
     assert "nearly equal" in run("patch", model, twin=PROMPT)["skipped"]
+    coarse = model_of("gptj", torch.bfloat16)
+    coarse.module.lm_head.bias += 100  # as GPT-2's scores lie near -100
+    assert "In bfloat16, rounding" in run("patch", coarse, twin=TWIN)["skipped"]
     assert "has no twin" in run("patch", model)["skipped"]
     assert run("patch", model, prompt="The capital of France is")["twin_tokens"][3] == " Spain"
     for head, has in (("1.4", "block 1 has heads 0 to 3"), ("2.0", "its blocks with heads are 0, 1")):

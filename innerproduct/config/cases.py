@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -77,17 +78,20 @@ def _table_rows(file: Path, text: str) -> Iterator[Row]:
     if not (heading := re.search(r"^.*\w.*$", text, re.MULTILINE)):
         return
     line, separator = text.count("\n", 0, heading.start()), max(",;\t", key=heading[0].count)
+    quoting = f"A cell that holds {separator!r} or a quote must stand in quotes, with its own quotes doubled."
     as_typed: dict[str, Any] = {"header": None, "dtype": str, "na_filter": False, "skip_blank_lines": False}
     try:
-        table = pd.read_csv(io.StringIO(text), sep=separator, skiprows=line, **as_typed)
+        # The C parser would drop the quotes from a cell such as `"Hello," she said`, where this one refuses it.
+        table = pd.read_csv(io.StringIO(text), sep=separator, skiprows=line, engine="python", **as_typed).fillna("")
     except pd.errors.ParserError as error:
-        cause = str(error).rpartition("error: ")[2].strip()
-        raise UserError(f"{file} is not a table: {cause}. Put quotes round a cell that holds {separator!r}.") from None
+        raise UserError(f"{file} is not a table: {error}. {quoting}") from None
     names, *rows = table.to_numpy().tolist()
     if twice := [name for name in names if name.strip() and names.count(name) > 1]:
         raise UserError(f"{file} has two columns called {twice[0]!r}. Rename one.")
     line += 2
     for cells in rows:
+        if any("\n" in cell and separator == "\t" and "\t" in cell for cell in cells):
+            raise UserError(f"{file}, line {line}: a quote opens here, and closes in a later row. {quoting}")
         if "".join(cells).strip():
             yield line, dict(zip(names, cells, strict=True))
         line += 1 + "".join(cells).count("\n")
@@ -105,6 +109,12 @@ def _columns(file: Path, present: list[str], named: Mapping[str, str]) -> dict[s
             raise UserError(f"{file} has no column {name!r}, which inputs.cases.columns gives for {key}. {has}")
         if column is not None and (key in named or (other_form not in named and column not in named.values())):
             columns[key] = column
+    spare = [name for name, column in loosely.items() if column not in columns.values() and name not in KEYS]
+    for key in (key for key in KEYS if not {key, f"{key}_id", key.removesuffix("_id")} & columns.keys()):
+        for near in get_close_matches(key, spare, n=1, cutoff=0.85):
+            raise UserError(
+                f"{file} has a column {near!r}. If it is the {key}, name it under `columns`; if not, rename it."
+            )
     for key in ("prompt", "target"):
         if not {key, f"{key}_id"} & columns.keys():
             raise UserError(f"{file} has no column {key!r}. {has} Name one, as in `columns: {{{key}: NAME}}`.")
@@ -139,6 +149,11 @@ def _case(where: str, typed: Mapping[str, Any], join: str | None) -> Case:
                 'which is ambiguous. Under inputs.cases, set `join: " "` if a space belongs there, or `join: ""` if '
                 "none does." + (f" If it is a token's id, name its column as {key}_id." if word.isdecimal() else "")
             )
+        if word and join is None and (word == " " or prompt[-1] == word[0] == " "):
+            raise UserError(
+                f"{place}the prompt ends {prompt[-20:]!r} and the {key} is {word!r:.40}, which looks like a stray "
+                'space. Remove it, or set `join: ""` under inputs.cases to take every cell as it stands.'
+            )
         if spaced and join == " ":
             raise UserError(f"{place}the {key} already has a space before it, so `join` would add a second.")
         return word and (join or "") + word
@@ -149,5 +164,9 @@ def _case(where: str, typed: Mapping[str, Any], join: str | None) -> Case:
         raise UserError(f"{place}target is missing. Give the case a target or a target_id.")
     if (bos := BOOLEANS.get(str(typed.get("bos", False)).strip().lower())) is None:
         raise UserError(f"{place}bos must be true or false, and is {typed['bos']!r:.40}.")
+    if (twin := text("twin", limits.PROMPT_CHARACTERS)) and join is None and (twin[0] == " ") != (prompt[0] == " "):
+        raise UserError(
+            f'{place}only one of the prompt and its twin begins with a space. Remove it, or set `join: ""`.'
+        )
     condition = str(typed["condition"]).strip() if "condition" in typed else None
-    return Case(where, prompt, target, answer("rival"), text("twin", limits.PROMPT_CHARACTERS), condition, bos)
+    return Case(where, prompt, target, answer("rival"), twin, condition, bos)

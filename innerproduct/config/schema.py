@@ -72,6 +72,10 @@ def first_problem(settings: Any, schema: Schema) -> tuple[Place, str] | None:
     return None if error is None else _explain(error)
 
 
+def _kinds(rule: str | list[str]) -> str:
+    return ", or ".join(KINDS.get(kind, kind) for kind in ([rule] if isinstance(rule, str) else rule))
+
+
 def _explain(error: ValidationError) -> tuple[Place, str]:
     place: Place = tuple(error.absolute_path)
     value: Any = error.instance
@@ -87,7 +91,7 @@ def _explain(error: ValidationError) -> tuple[Place, str]:
         case "required":
             return place, f"needs `{next(key for key in rule if key not in value)}:`. Add it."
         case "type":
-            return place, f"must be {KINDS.get(rule[0] if isinstance(rule, list) else rule, rule)}, but is {shown}."
+            return place, f"must be {_kinds(rule)}, but is {shown}."
         case "minLength" | "minItems" if not value:
             return place, "is empty. Give it a value, or remove it to use the default."
         case "minItems":

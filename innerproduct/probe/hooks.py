@@ -97,7 +97,8 @@ class Sites(list[Site]):
         return [block for own, block in self if own == name]
 
     def heads(self, block: int) -> int:
-        """How many lie side by side in that block's `z`."""
+        """How many lie side by side in that block's `z`: 0 if it has none."""
+        self.matching(("resid_pre", block))
         tap = self.taps.get(("z", block))
         return tap.heads if isinstance(tap, Input) else 0
 
@@ -136,6 +137,8 @@ class Sites(list[Site]):
 
     def guarded(self, hooks: Hooks | None) -> list[tuple[Site, Hook]]:
         """A user's hooks, each of which works on a copy and has its answer checked."""
+        if not isinstance(hooks, Mapping | None) or not all(map(callable, (hooks or {}).values())):
+            raise UserError("hooks must be a dict from sites to functions, such as {('z', 9): function}.")
         return [
             (site, partial(_guarded, site, hook))
             for wanted, hook in (hooks or {}).items()
@@ -163,7 +166,7 @@ class Cache(dict[Site, Tensor]):
     lengths: list[int]
 
     def __missing__(self, site: object) -> Tensor:
-        raise NoSuchSite(f"this cache has no site {site!r}. It has {describe_sites(self)}.")
+        raise NoSuchSite(f"this cache has no site {site!r}. It has {describe_sites(self)}, as (name, block).")
 
     def __repr__(self) -> str:
         return f"Cache({describe_sites(self)})"

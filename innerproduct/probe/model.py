@@ -105,6 +105,8 @@ class Model:
 
     def leads(self, examples: Sequence[Example], hooks: Hooks | None = None) -> list[float]:
         """From one batch: each target's score, less its rival's or the mean of all scores."""
+        if not isinstance(examples, Sequence) or not all(isinstance(example, Example) for example in examples):
+            raise UserError("leads takes a list of examples, as in [model.tokens.example(prompt, target)].")
         ids, mask = self.batch_of(*self._rows([example.prompt for example in examples]))
         with self.sites.hooked(ids.shape, self.sites.guarded(hooks)):
             scores = scoring.scores_at(self, ids, mask, (torch.arange(len(ids), device=ids.device), mask.sum(1) - 1))
@@ -159,8 +161,8 @@ class Model:
         keep = {"logits_to_keep": torch.tensor([ids.shape[1] - 1], device=ids.device)} if last_only else {}
         return self.module(input_ids=ids, attention_mask=mask, use_cache=False, **keep).logits[:, -1]
 
-    def scores(self, prompt: list[int]) -> Tensor:
-        return self.forward(*self.batch_of(prompt))[0]
+    def scores(self, prompt: list[int] | str) -> Tensor:
+        return self.forward(*self.batch_of(self.tokens.encode(prompt) if isinstance(prompt, str) else prompt))[0]
 
     def scores_from(self, ids: list[int], position: int) -> Tensor:
         """The scores after the token at `position`, and after each later one: [positions, vocabulary]."""

@@ -52,6 +52,12 @@ class Example:
     moved: str = ""  # the end of the prompt as typed, which became part of the answers
     twin: list[int] | None = None
 
+    @property
+    def unevenly_spaced(self) -> bool:
+        """One answer begins a new word and the other goes on with the prompt's last, which is more often a slip."""
+        firsts = [word.piece[:1] for word in (self.target, self.rival) if word]
+        return any(first == " " for first in firsts) and any(first.isalnum() for first in firsts)
+
 
 class Tokens:
     def __init__(self, tokenizer: Any, rows: int, context: int | None) -> None:
