@@ -35,7 +35,7 @@ def main() -> None:
             costs.append(cost_of(*command, folder=Path(scratch), memory=True))
             said.append(Path(scratch, "benchmark.log").read_text().strip())
     mine, theirs = costs
-    target("Time", mine.seconds / theirs.seconds, 1.5, "× bare", f"{mine.seconds:.0f} s against {theirs.seconds:.0f} s")
+    target("Time", mine.seconds / theirs.seconds, 1.3, "× bare", f"{mine.seconds:.0f} s against {theirs.seconds:.0f} s")
     peaks = f"{mine.peak_gb:.2f} GB against {theirs.peak_gb:.2f} GB"
     target("Peak memory", mine.peak_gb / theirs.peak_gb, 1, "× bare", peaks)
     print(f"\n{said[0]}\nThe bare script's KL: {said[1].splitlines()[-1]}")

@@ -1,5 +1,6 @@
 """`innerproduct compare`, and comparisons in a run."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -8,10 +9,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.plants import DOWN, OUT, Checkpoint, rounded
 from innerproduct import cli
-from innerproduct.diff.api import model_entry
 from tests.support import gguf_files, tiny
+from tests.support.plants import DOWN, OUT, Checkpoint, rounded
 
 
 def altered(llama, folder, pattern, how):
@@ -48,20 +48,28 @@ def test_exit_statuses_and_json(command, llama, tmp_path_factory):
 def test_what_cannot_be_compared_exits_2_and_prints_no_json(command, llama):
     Path("empty.txt").touch()
     Path("mine").mkdir()
-    Path("mine/config.yaml").write_text("mine")
+    Path("mine/report.html").write_text("mine")
     for arguments, words in (
         (["./nowhere"], "'./nowhere' does not exist"),
         ([llama, "--text", "empty.txt"], "under two tokens"),
         ([llama, "--text", "absent.txt"], "absent.txt"),
-        ([llama, "--report", "mine"], "already holds config.yaml"),
+        ([llama, "--report", "mine"], "already holds report.html"),
     ):
         status, out, err = command(llama, *arguments, "--json")
         assert (status, out) == (2, "") and words in err and "Traceback" not in err
 
 
-def test_a_repo_may_name_a_revision_or_a_file():
-    assert model_entry("m", "some/model@refs/pr/1").items() >= {"repo": "some/model", "revision": "refs/pr/1"}.items()
-    assert model_entry("m", "some/model/q4.gguf").items() >= {"repo": "some/model", "file": "q4.gguf"}.items()
+def test_the_report_is_short_and_has_its_tables(command, llama, tmp_path):
+    flipped = altered(llama, tmp_path / "flipped", OUT, torch.t)
+    for _ in range(2):  # its own report is replaced
+        status, out, _ = command(llama, flipped, "--report", "out", "--json")
+    page = Path("out/report.html").read_text("utf-8")
+    assert status == 1 and json.loads(out) == json.loads(Path("out/comparison.json").read_bytes())
+    assert "o_proj is transposed" in page and "What was examined" in page and "dot product" not in page
+    assert Path("out/report.pdf").read_bytes().startswith(b"%PDF")
+    [table] = Path("out/comparisons").glob("*/flipped/positions.csv")
+    first = next(csv.DictReader(table.read_text("utf-8").splitlines()))
+    assert (first["token"], first["next"]) == ("The", " capital")
 
 
 def test_importing_the_package_imports_no_torch():
@@ -86,7 +94,7 @@ def test_a_run_gives_every_verdict_worst_first(project, tmp_path):
     q8, _, flipped, emptied = comparisons = project.numbers["comparisons"]
     assert [one["verdict"] for one in comparisons] == ["quantised", "quantised", "faulty", "faulty"]
     assert emptied["effect"] is None and flipped["moved"]
-    for text in (said, project.prose):
-        assert text.index(flipped["sentence"]) < text.index(q8["sentence"])
+    assert said.index(flipped["sentence"]) < said.index(q8["sentence"])
+    assert project.prose.index("It is faulty") < project.prose.index("stored in fewer bits")
     assert "cannot see the faults of flipped and emptied" in project.prose
     assert "bits per weight" in (project.results / "across" / "compare" / "bits.svg").read_text()

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from innerproduct.diff.recording import record_outputs
+from innerproduct.diff.runs import record_outputs
 from innerproduct.pipeline.tasks import run_step
 from innerproduct.probe.loading import load
 from innerproduct.probe.operations import UNKNOWN

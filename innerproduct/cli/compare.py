@@ -3,24 +3,22 @@
 import argparse
 import math
 import re
-import shutil
-import subprocess
 import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 from innerproduct.base.errors import UserError, listing
-from innerproduct.base.files import read_json, read_text, to_json, write
-from innerproduct.base.paths import OWN_CONFIG, RESULTS
+from innerproduct.base.files import read_memo, to_json, write
+from innerproduct.base.paths import comparison_folder
 from innerproduct.base.terminal import say, say_refusal
-from innerproduct.results.comparison import QUANTISED, VERDICTS, passes
+from innerproduct.results.comparison import QUANTISED, VERDICTS, Comparison, passes
 from innerproduct.results.numbers import Numbers
-from innerproduct.results.outcome import Outcome
 from innerproduct.text import visible
 
-GENERATED = "# Written by `innerproduct compare --report`, which writes it afresh each time.\n"
+NUMBERS = "comparison.json"
+CONFIRMED = {True: "confirmed", False: "undoing it takes the outputs further", None: "not confirmed by the outputs"}
+IN_HUB_CACHE = re.compile(r"models--[^/]*?--([^/]+)/snapshots/[^/]+/?$")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow", type=_verdict, choices=VERDICTS, default=QUANTISED, help="the worst that passes; default: quantised")
     add("--max-kl", type=_limit, metavar="X", help="the largest mean KL that passes, in nats")
     add("--json", action="store_true", help="print the comparison as JSON, and nothing else")
-    add("--report", type=Path, metavar="FOLDER", help="also build the whole report on the two, in this folder")
+    add("--report", type=Path, metavar="FOLDER", help="also write a short report, with its tables, in this folder")
     add("--costs", action="store_true", help="rank blocks and kinds of matrix by the KL they add; takes a pass each")
     add("--dtype", default="float32", help="in which to run B; default: float32, as A is")
     add("--device", choices=["cpu", "cuda", "mps"], default="cpu")
@@ -50,14 +48,34 @@ def _limit(typed: str) -> float:
     raise argparse.ArgumentTypeError(f"{typed!r} is not a number of 0 or more, such as 0.05")
 
 
-def compare(a: str, b: str, allow: str, max_kl: float | None, json: bool, report: Path | None, **how: Any) -> int:
+def compare(
+    a: str,
+    b: str,
+    text: Path | None,
+    allow: str,
+    max_kl: float | None,
+    json: bool,
+    report: Path | None,
+    costs: bool,
+    dtype: str,
+    device: str,
+) -> int:
+    from innerproduct.diff.api import compare_entries, model_entry
+
     try:
         with redirect_stdout(sys.stderr):
-            found = _through_report(a, b, report, **how) if report else _directly(a, b, **how)
+            if report:
+                _check_folder(report)
+            comparison = compare_entries(model_entry("A", a), model_entry("B", b, dtype), text, costs, device)
+            found = {"a": a, "b": b, **comparison.numbers}
+            if report:
+                _write_report(comparison, found, report)
     except (UserError, OSError) as error:
         say_refusal(str(error))
         return 2
-    except Exception:  # Python's own status would be 1, which here means a verdict
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # a Rust library's panic too. Python's own status would be 1, which here means a verdict
         traceback.print_exc()
         return 2
     if json:
@@ -72,53 +90,56 @@ def compare(a: str, b: str, allow: str, max_kl: float | None, json: bool, report
     return 0 if passes(found, allow, max_kl) else 1
 
 
-def _directly(a: str, b: str, text: Path | None, costs: bool, dtype: str, device: str) -> Numbers:
-    from innerproduct.diff.api import compare_entries, model_entry
+def _check_folder(folder: Path) -> None:
+    """Only an earlier comparison's report is replaced."""
+    held = [name for name in ("report.html", "report.pdf", NUMBERS) if (folder / name).exists()]
+    if held and "examined" not in read_memo(folder / NUMBERS):
+        raise UserError(f"{folder} already holds {held[0]}, which --report would replace. Name a new folder.")
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Name a folder for --report.")
 
-    found = compare_entries(model_entry("A", a), model_entry("B", b, dtype), text, costs, device)
-    return {"a": a, "b": b, **found.numbers}
+
+def _write_report(comparison: Comparison, found: Numbers, folder: Path) -> None:
+    from innerproduct.config.schema import defaults, load_schema
+    from innerproduct.report.build import build_report
+    from innerproduct.report.figures import draw
+    from innerproduct.results.outcome import Folder
+
+    a, b = _short_names(found["a"], found["b"])
+    named, place, usual = found | {"a": a, "b": b}, comparison_folder(a, b), defaults(load_schema("config"))
+    held = comparison.outcome().files | draw("compare", "plot", named).files
+    typed = {"typed": [found["a"], found["b"]], "inputs": usual["inputs"]}
+    numbers = {"comparisons": [named], "models": {}, "foundations": {}, **typed}
+    settings = usual["report"] | {"title": f"{b} against {a}"}
+    files = build_report(numbers, {place: Folder(held)}, settings, "comparison.md")
+    files |= {f"{place}/{name}": content for name, content in held.items()}
+    for stale in (folder / place).glob("*"):
+        if stale.stem in ("tensors", "modules", "positions", "growth"):
+            stale.unlink()
+    for name, content in ({NUMBERS: to_json(found, indent=1).encode(errors="backslashreplace")} | files).items():
+        write(folder / name, content)
+    say(f"The report is {folder / 'report.html'}, and report.pdf beside it.")
 
 
-def _through_report(a: str, b: str, folder: Path, text: Path | None, costs: bool, dtype: str, device: str) -> Numbers:
-    import yaml
-
-    from innerproduct.diff.api import model_entry, only_one
-
-    names = [re.sub(r"[^\w.+-]+", "-", Path(one).name)[-60:].strip(".+-") for one in (a, b)]
-    names = names if all(names) and names[0].lower() != names[1].lower() else ["reference", "candidate"]
-    models = [model_entry(names[0], a), model_entry(names[1], b, dtype)]
-    for model in models:
-        only_one(model)
-    config, numbers = folder / OWN_CONFIG, folder / RESULTS / "numbers.json"
-    if not (config.is_file() and config.read_bytes().startswith(GENERATED.encode())):
-        held = [name for name in (OWN_CONFIG, RESULTS, "report.html", "report.pdf") if (folder / name).exists()]
-        if held:
-            raise UserError(f"{folder} already holds {held[0]}, which --report would replace. Name a new folder.")
-    settings = {"models": models, "compare": [names], "compare_costs": costs, "device": device}
-    if text:
-        read_text(text, "--text")
-        settings["compare_text"] = str(text.absolute())
-    write(config, GENERATED + yaml.safe_dump({**settings, "published_claims": False}, sort_keys=False))
-    numbers.unlink(missing_ok=True)  # or a run that stops would leave the last one's verdict
-    run = "from innerproduct.cli.run import run; run([])"
-    subprocess.run([sys.executable, "-P", "-c", run], cwd=folder, stdout=sys.stderr, check=False)
-    if not numbers.is_file():
-        raise UserError("the run stopped before the two were compared. Its own message, above, says why.")
-    for name in ("report.html", "report.pdf"):
-        shutil.copyfile(folder / RESULTS / name, folder / name)
-    [found] = read_json(numbers)["comparisons"]
-    if reason := Outcome.read(found).reason:
-        raise UserError(reason)
-    return found
+def _short_names(a: str, b: str) -> list[str]:
+    """The last part of each, without its revision; or the last two, where those are the same."""
+    typed = [str(Path(text).resolve()) if Path(text).exists() and not Path(text).is_file() else text for text in (a, b)]
+    paths = [Path(found[1] if (found := IN_HUB_CACHE.search(text)) else text.partition("@")[0]) for text in typed]
+    for count in (1, 2):
+        names = [re.sub(r"[^\w.+-]+", "-", "-".join(path.parts[-count:]))[-60:].strip(".+-") for path in paths]
+        if all(names) and names[0].lower() != names[1].lower():
+            return names
+    return ["reference", "candidate"]
 
 
 def _lines(found: Numbers) -> list[str]:
     lines = [found["sentence"]]
     for fault in found["faults"]:
-        state = {True: "confirmed", False: "not confirmed", None: "cannot be undone"}[fault["confirmed"]]
-        lines.append(f"  {fault['kind']} ({state}): {listing(fault['where'], 3)}")
+        lines.append(f"  {fault['kind']} ({CONFIRMED[fault['confirmed']]}): {listing(fault['where'], 3)}")
     if (effect := found["effect"]) and effect["perplexity_a"] and effect["perplexity_b"]:
         lines.append(f"  perplexity: {effect['perplexity_a']:,.2f} for A, {effect['perplexity_b']:,.2f} for B")
+    if usual := [f"{row['kl']:.2g} for {row['model']}" for row in found.get("usual_kl", [])]:
+        lines.append(f"  KL of {found['formats'][1]} on the same text: {listing(usual)}")
     if costs := found.get("costs"):
         blocks = (f"{row['block']} ({row['kl']:.2g})" for row in costs["blocks"][:5] if row["kl"] is not None)
         parts = (f"{row['part']} ({row['kl']:.2g})" for row in costs["parts"][:5] if row["kl"] is not None)

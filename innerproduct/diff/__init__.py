@@ -1,1 +1,1 @@
-"""Two checkpoints in, a Comparison out. comparison.py gives the order of the work."""
+"""Compare a checkpoint with its reference: align, diff each tensor, detect, undo and measure, decide, and word it."""

@@ -10,7 +10,7 @@ from innerproduct.results.outcome import Outcome, plain
 IDENTICAL, ROUNDING, QUANTISED, CHANGED, FAULTY = VERDICTS = ("identical", "rounding", "quantised", "changed", "faulty")
 # Gravest first: what stops a model, what is lost, what is misplaced, what is miscalculated, what is misread.
 KINDS = (
-    *("not-finite", "missing", "shape", "zeroed", "replaced", "swapped", "transposed", "reordered"),
+    *("not-finite", "missing", "shape", "zeroed", "replaced", "damaged", "swapped", "transposed", "reordered"),
     *("offset", "scaled", "config", "tokenizer"),
 )
 
@@ -26,7 +26,7 @@ class Record(dict[str, Any]):
 class Fault(Record):
     kind: str
     where: list[str]  # tensors, in the reference's spelling, or settings
-    confirmed: bool | None  # undoing the faults brings the outputs back; None where this one cannot be undone
+    confirmed: bool | None  # whether undoing this one brings the outputs closer; None where that cannot be told
     summary: str
 
 
