@@ -38,8 +38,10 @@ def open_entries(path: Path, marker: str) -> dict[str, Opener]:
     files = {unicodedata.normalize("NFC", entry.name): entry.open for entry in entries if not LITTER.search(entry.name)}
     roots = [name.removesuffix(marker) for name in files if PurePosixPath(name).name == marker]
     if not roots:
-        raise UserError(f"{path} is missing {marker}, so it is not a whole archive of innerproduct.")
-    root = min(roots, key=len)
+        raise UserError(f"{path} is missing {marker}, so it is no whole archive. Name the zip that `run archive` made.")
+    root, *others = sorted(roots, key=len)
+    if beside := [other for other in others if not other.startswith(root)]:
+        raise UserError(f"{path} holds several archives, such as {root} and {beside[0]}. Name one.")
     return {
         name.removeprefix(root) if name.startswith(root) else f"../{name}": opener for name, opener in files.items()
     }
@@ -71,7 +73,7 @@ def _in_folder(path: Path) -> list[_Entry]:
         for file in (Path(place, name) for name in (*folders, *names)):
             if not stat.S_ISDIR((status := file.lstat()).st_mode) and len(entries) <= limits.ARCHIVE_ENTRIES:
                 name, is_link = file.relative_to(path).as_posix(), not stat.S_ISREG(status.st_mode)
-                entries.append(_Entry(name, status.st_size, is_link, partial(FileIO, file)))
+                entries.append(_Entry(name, status.st_size, is_link, partial(FileIO, file.absolute())))
     return entries
 
 

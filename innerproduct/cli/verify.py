@@ -23,14 +23,14 @@ def verify(
     rerun: bool,
     model_path: list[str],
     trust_archive: bool,
+    allow_partial: bool,
+    fonts: Path | None,
     device: str | None,
     keep: Path | None,
-    allow_partial: bool = False,
-    fonts: Path | None = None,
 ) -> int:
     if not rerun and (model_path or trust_archive or allow_partial or device or fonts or keep):
         raise UserError("every other option of verify applies to a re-run. Add --rerun.")
-    opened = Archive(archive.absolute())
+    opened = Archive(archive)
     if problems := opened.problems():
         for problem, name in problems:
             _print(f"{problem}: {name}")
@@ -66,8 +66,8 @@ def _print(line: str) -> None:
 
 
 def _check_folders(archive: Path, keep: Path | None, fonts: Path | None) -> None:
-    if keep and keep.exists() and any(keep.iterdir()):
-        raise UserError(f"--keep names {keep}, which is not empty. A re-run needs a fresh folder.")
+    if keep and keep.exists() and (keep.is_file() or any(keep.iterdir())):
+        raise UserError(f"--keep names {keep}, which is in use. A re-run needs a new or empty folder.")
     if keep and keep.resolve().is_relative_to(archive.resolve()):
         raise UserError(f"--keep names {keep}, which would add files to the archive. Name a folder outside it.")
     if fonts and not fonts.expanduser().is_dir():
