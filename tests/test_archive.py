@@ -235,13 +235,13 @@ def test_allow_partial_accepts_a_part(audit):
 
 
 def test_a_rerun_of_no_model_is_never_a_pass(audit, capsys):
-    assert conclude(audit(lambda old, new: new["models"].pop("base")), allow_partial=True) == 2
+    assert conclude(audit(lambda old, new: new["models"]["base"].update(status="unavailable")), allow_partial=True) == 2
     assert capsys.readouterr().out.startswith("Not verified: no model was re-run")
 
 
 def test_a_step_that_fails_here_is_no_pass_and_no_difference(audit):
     failing = audit(lambda old, new: new["models"]["base"].update(rank={"failed": "out of memory"}))
-    assert failing.unchecked["it failed: out of memory"] == ["models.base.rank"] and not different(failing)
+    assert failing.tally.unchecked["it failed: out of memory"] == ["models.base.rank"] and not different(failing)
 
 
 def test_a_change_of_a_claims_verdict_is_never_within_rounding(audit):
@@ -256,6 +256,7 @@ def test_a_change_of_a_claims_verdict_is_never_within_rounding(audit):
 
 FORGERIES = {
     "models.invented": lambda numbers: numbers["models"].update(invented=copy.deepcopy(numbers["models"]["base"])),
+    "models.bare": lambda numbers: numbers["models"].update(bare={"rank": {}}),
     "models.outline": lambda numbers: numbers["models"].pop("outline"),
     "models.base.invented": lambda numbers: numbers["models"]["base"].update(invented={"lead": 9.0}),
     "models.gone.rank": lambda numbers: numbers["models"]["gone"].update(rank=numbers["models"]["base"]["rank"]),

@@ -9,7 +9,7 @@ import yaml
 from check_jsonschema import main as check_jsonschema
 from click.testing import CliRunner
 
-from innerproduct.archive import cover, environment
+from innerproduct.archive import cover, environment, source
 from innerproduct.archive.crate import WORKFLOW, describe_crate
 from innerproduct.archive.description import CRATE, ArchivedModel, Description
 from innerproduct.archive.source import KINDS, source_files
@@ -136,3 +136,18 @@ def test_the_source_has_every_shipped_file():
     listed = subprocess.run(["git", "ls-files", "innerproduct", *KINDS], cwd=REPO, capture_output=True, text=True)
     shipped = {name for name in listed.stdout.splitlines() if (REPO / name).exists()}
     assert shipped - source_files().keys() == set() and "steps/rank.py" in source_files()
+
+
+def test_the_source_of_a_clone_has_none_of_its_users_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "ROOT", tmp_path)
+    for name in ("steps/rank.py", "steps/secrets.env", "config/private.yaml", "templates/draft.md"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("")
+    Path("steps/linked").symlink_to(REPO / "tests/support")
+
+    def packed():
+        return {name for name in source_files() if name.startswith(tuple(KINDS))}
+
+    assert packed() == {"steps/rank.py", "templates/draft.md"}
+    subprocess.run("git init -q && git add steps/rank.py && echo >> steps/rank.py", shell=True, check=True)
+    assert packed() == source.edited_files() == {"steps/rank.py"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from innerproduct.archive.compare import MARGINS, Rules, Tally
+from innerproduct.archive.compare import EXACT, MARGINS, Rules, Tally
 from innerproduct.base.errors import UserError
 from innerproduct.results.declared import Declared, read_declared
 
@@ -28,7 +28,7 @@ def test_a_small_number_is_held_to_its_own_size(dtype):
 
 def test_on_the_same_machine_only_the_same_value_agrees():
     archived, now = ({"verdict": "within rounding", "gap": gap} for gap in (1e-7, 2e-7))
-    assert (sort(FLOAT32, archived, now), sort(Rules(None), archived, now)) == ("rounding", "different")
+    assert (sort(FLOAT32, archived, now), sort(EXACT, archived, now)) == ("rounding", "different")
 
 
 @pytest.mark.parametrize(

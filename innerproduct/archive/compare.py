@@ -23,7 +23,7 @@ class Margin:
     of_itself: float  # its own, for a probability, which is the exponential of a score and cannot cancel
 
 
-MARGINS = {
+MARGINS = {  # the finest first
     "float64": Margin(1e-9, 1e-9, 1e-6, 1e-6),
     "float32": Margin(2e-3, 1e-5, 0.02, 0.01),
     "float16": Margin(1e-2, 4e-3, 0.1, 0.03),
@@ -50,6 +50,7 @@ class Tally:
     identical: int = 0
     rounding: list[Change] = field(default_factory=list)
     different: list[Change] = field(default_factory=list)
+    unchecked: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the reason
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,9 @@ class Rules:
         if EXPONENTIAL.search(name):
             return gap <= margin.of_itself * abs(before)
         return gap <= min(margin.absolute + margin.relative * abs(before), margin.of_series * size)
+
+
+EXACT = Rules(None)
 
 
 def _floats(value: Any, series: str) -> Iterator[tuple[str, float]]:

@@ -41,6 +41,7 @@ class Contents:
         self.packed: dict[str, str] = {}  # each of the author's files, with a remark or none
         self.left_out: dict[str, str] = {}  # each that was read and is not packed, with the reason
         self._settings, self._plan, self._read = settings, plan, _files_read(settings, plan)
+        self._bytes = 0
         self._redact = without_tokens if home_is_public else without_secrets
 
         shipped = source_files()
@@ -49,17 +50,15 @@ class Contents:
         self.packed |= {_shown(shipped[name]): "" for name in edited_files() & shipped.keys()}
         self._read -= set(shipped.values())
 
-        self.files[CONFIG] = without_tokens(
-            yaml.safe_dump(self._config(), sort_keys=False, allow_unicode=True).encode()
-        )
+        config = yaml.safe_dump(self._config(), sort_keys=False, allow_unicode=True)
+        self.files[CONFIG] = without_tokens(config.encode())
         pins = {key: commit for source in plan.sources.values() for key, commit in source.pins.items()}
-        self.files["project/models.lock"] = lock_text(
-            {key: pins[key] for key in pins if not is_commit(key[1])}
-        ).encode()
+        lock = lock_text({(repo, revision): pins[repo, revision] for repo, revision in pins if not is_commit(revision)})
+        self.files["project/models.lock"] = lock.encode()
         for file in sorted(self._read):
             for place in _places(file):
                 self._pack(place, file)
-            if _shown(file) not in (*self.packed, *self.left_out):
+            if _shown(file) not in self.packed and _shown(file) not in self.left_out:
                 self.left_out[_shown(file)] = "it lies in results/ or outside the working folder, and no input names it"
 
     def _config(self) -> dict[str, Any]:
@@ -96,15 +95,13 @@ class Contents:
 
     def _model(self, entry: dict[str, Any]) -> dict[str, Any]:
         name, sources = folder_name(entry["name"]), self._plan.sources
-        source = sources.get(entry["name"])
+        source, architecture = sources.get(entry["name"]), f"architectures/{name}.json"
         if "path" in entry and source and not entry.get("weights", True) and not source.reason:
-            self.files[f"project/architectures/{name}.json"] = to_json(source.settings, indent=2).encode()
-            return {key: entry[key] for key in entry if key in ("name", "steps")} | {
-                "architecture": f"architectures/{name}.json"
-            }
+            self.files[f"project/{architecture}"] = to_json(source.settings, indent=2).encode()
+            return {key: entry[key] for key in entry if key in ("name", "steps")} | {"architecture": architecture}
         if "architecture" in entry:
-            self._architecture(entry["architecture"], f"architectures/{name}.json")
-            entry["architecture"] = f"architectures/{name}.json"
+            self._architecture(entry["architecture"], architecture)
+            entry["architecture"] = architecture
         if "path" in entry:
             entry["path"] = f"models/{name}"
             if source is None:  # a training run, whose checkpoints cannot be listed without its folder
@@ -123,9 +120,8 @@ class Contents:
         remark = "" if content == file.read_bytes() else "its claims, without the prose"
         for typed in sorted({claim.architecture for claim in read_claims(file, models) if claim.architecture}):
             if (found := find_architecture(typed)).parent != ARCHITECTURES:
-                self._architecture(
-                    typed, (moved := _inside(typed)) + ("/config.json" * (found.name != Path(typed).name))
-                )
+                moved = _inside(typed)
+                self._architecture(typed, moved if found.name == Path(typed).name else f"{moved}/{found.name}")
                 content = content.replace(typed.encode(), moved.encode())
         self._pack(f"project/claims/{place}/{file.name}", file, self._redact(content), remark)
         return f"claims/{place}/{file.name}"
@@ -150,12 +146,13 @@ class Contents:
         if CREDENTIALS.fullmatch(file.name):
             self.left_out[_shown(file)] = "files of this name hold credentials"
             return
-        if file.stat().st_size + sum(map(len, self.files.values())) > limits.ARCHIVE_BYTES:
+        self._bytes += file.stat().st_size
+        if self._bytes > limits.ARCHIVE_BYTES:
             raise UserError(f"with {file}, the archive would pass the limit of {limits.ARCHIVE_BYTES:,} bytes.")
         content = file.read_bytes() if content is None else content
         # Data is measured, so it is left as it is unless it holds a token.
         self.files[place] = (self._redact if file.suffix == ".py" else without_tokens)(content)
-        remarks = [remark, "without a token or your home folder" * (self.files[place] != content)]
+        remarks = [remark, "without a token or your home folder" if self.files[place] != content else ""]
         if not Path(_shown(file)).is_absolute() and Path.cwd() not in file.resolve().parents:
             remarks.append(f"a link to {file.resolve()}")
         self.packed[_shown(file)] = "; ".join(filter(None, remarks))
@@ -176,7 +173,7 @@ def _files_read(settings: Settings, plan: Plan) -> set[Path]:
         value.get("file") for name, value in settings.inputs.items() if name in shipped and isinstance(value, dict)
     ]
     files |= {plan.input_files[name] for name in named if name in plan.input_files}
-    return files
+    return {file for file in files if not {"site-packages", "dist-packages"} & set(file.parts)}
 
 
 def _inside(typed: str) -> str:

@@ -4,8 +4,10 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from contextlib import chdir
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,6 +17,7 @@ from innerproduct.archive.description import CONFIG, NUMBERS, ArchivedModel
 from innerproduct.archive.read import Archive
 from innerproduct.archive.source import source_files
 from innerproduct.base.errors import UserError, listing, suggest
+from innerproduct.base.files import files_under
 from innerproduct.base.paths import ROOT, snakemake
 from innerproduct.base.terminal import say
 from innerproduct.config.entries import read_entries
@@ -49,6 +52,7 @@ class Rerun:
 
     def __init__(self, archive: Archive, folder: Path, options: Options) -> None:
         self.archive, self.options, self.old = archive, options, archive.numbers()
+        self.description = archive.description()
         self.archived, self.folder = folder / "archived", folder
         archive.unpack(self.archived, archive.names)
         with chdir(self.archived / "project"):
@@ -89,18 +93,17 @@ class Rerun:
         (self.folder / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
         project = self.folder / "project"
         with chdir(project):  # where the archived lock is
-            _check_folders(config["models"], self.archive.description().models)
+            _check_folders(config["models"], self.description.models)
         command = snakemake("--cores", "4", workflow=self.workflow)
         subprocess.run(command, cwd=project, env=self.environment, stdout=sys.stderr, check=False)
         if not (project / NUMBERS).is_file():
             raise UserError("the archive could not be measured again; the cause is shown above.")
-        new = parse_numbers((project / NUMBERS).read_bytes(), "the new numbers.json")
-        for name, model in list(new["models"].items()):
-            if model["status"] == UNAVAILABLE:
-                del new["models"][name]
-                if name in self.configured:
-                    self.left_out[name] = f"it cannot be fetched: {model['source']['reason']}"
-        return new
+        return parse_numbers((project / NUMBERS).read_bytes(), "the new numbers.json")
+
+    @cached_property
+    def new_files(self) -> dict[str, Path]:
+        """By the names that they have in an archive."""
+        return {f"results/{name}": file for name, file in files_under(self.folder / "project" / "results").items()}
 
     def _new_config(self) -> dict[str, Any]:
         # As it was written, since the archive's own code would not know the settings that this release adds.
@@ -157,9 +160,18 @@ class Rerun:
         if "path" not in entry:
             return again | {"optional": True}  # so that one which cannot be fetched does not stop the others
         if path := self.options.model_paths.get(entry["name"]):
-            return again | {"path": str(path.absolute()), "optional": False}
+            return again | {"path": str(self._as_archived(path, models[had[0]])), "optional": False}
         self.left_out |= dict.fromkeys(had, f"it came from a folder; pass --model-path {entry['name']}=FOLDER")
         return None
+
+    def _as_archived(self, path: Path, model: Numbers) -> Path:
+        """A model that is one file has that file's name in its results, and may have been renamed on its way here."""
+        name = Path(model["source"].get("file") or path).name
+        if not path.is_file() or name == path.name:
+            return path
+        link = Path(tempfile.mkdtemp(prefix="renamed-", dir=self.folder), name)
+        link.symlink_to(path)
+        return link
 
     def _steps(self, entry: dict[str, Any], models: list[Numbers]) -> dict[str, list[str]]:
         """An article's run measures only what the article needs, and its re-run is made without the article."""
@@ -209,8 +221,7 @@ def _check_folders(entries: list[dict[str, Any]], models: list[ArchivedModel]) -
             source = sources[model.name]
             # An adapter's base is checked as a model of its own, or is held by the lock.
             expected = {file: hashed for file, hashed in model.weight_hashes.items() if not file.startswith("base/")}
-            # By content: a single file may have been renamed on its way here.
-            if wrong := [file for file in expected if expected[file] not in source.weight_hashes.values()]:
+            if wrong := [file for file in expected if expected[file] != source.weight_hashes.get(file)]:
                 raise UserError(
                     f"{entry['path']} does not hold the archived weights of {model.name}: "
                     f"the hash of {listing(wrong)} differs."

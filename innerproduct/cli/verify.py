@@ -9,7 +9,7 @@ from innerproduct.archive.audit import Audit
 from innerproduct.archive.description import Description
 from innerproduct.archive.read import Archive
 from innerproduct.archive.rerun import Options, Rerun
-from innerproduct.base.errors import UserError, listing
+from innerproduct.base.errors import UserError, describe, listing
 from innerproduct.base.terminal import say_refusal
 from innerproduct.results.numbers import Numbers, tally_sentence
 from innerproduct.text import shortened, visible
@@ -44,13 +44,14 @@ def verify(
 
     try:
         _check_folders(archive, keep, fonts)
-        options = Options(_model_paths(model_path), trust_archive, device, fonts and fonts.expanduser())
+        options = Options(_model_paths(model_path), trust_archive, device, fonts and fonts.expanduser().absolute())
         with nullcontext(keep) if keep else tempfile.TemporaryDirectory(prefix="innerproduct-") as folder:
             run = Rerun(opened, Path(folder).absolute(), options)
             new = run.measure()
             audit = Audit(run, new)
-    except (UserError, OSError) as error:
-        say_refusal(str(error))
+    except (UserError, OSError, LookupError, TypeError) as error:
+        malformed = f"its numbers.json or its config is not as a run writes it ({describe(error)})."
+        say_refusal(str(error) if isinstance(error, UserError | OSError) else malformed)
         _print("Not verified: the archive could not be re-run.")
         return NOT_RERUN
     if keep:
@@ -106,7 +107,7 @@ def _show_findings(audit: Audit, same_source: bool) -> None:
             _print(f"{verdict}: {len(changes) - SHOWN[verdict]:,} more")
     if audit.tally.different and not same_source:
         _print("The archive was made with other code than is installed. --trust-archive runs the archive's.")
-    for reason, names in audit.unchecked.items():
+    for reason, names in audit.tally.unchecked.items():
         _print(f"Not re-run: {listing(dict.fromkeys(names), 8)}, because {reason.rstrip('.')}.")
 
 
@@ -114,7 +115,7 @@ def conclude(audit: Audit, allow_partial: bool) -> int:
     tally = audit.tally
     if tally.different:
         status, verdict = DIFFERS, "Not verified: the archive differs from its re-run"
-    elif not audit.unchecked:
+    elif not audit.tally.unchecked:
         status, verdict = AGREES, "Verified: everything was measured again, and agrees"
     elif not audit.reran_a_model:
         status, verdict = NOT_RERUN, "Not verified: no model was re-run"
