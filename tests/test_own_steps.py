@@ -13,7 +13,7 @@ import pytest
 from safetensors import numpy as safetensors
 
 from innerproduct.pipeline import cache
-from innerproduct.pipeline.depfile import Depfile, Recorder
+from innerproduct.pipeline.depfile import LIBRARIES, Depfile, Recorder
 from innerproduct.results.outcome import Outcome
 from tests.support.project import Project
 
@@ -164,6 +164,18 @@ def test_what_a_step_only_writes_does_not_count_and_what_it_names_does():
 def test_what_cannot_be_vouched_for_is_not_cached(work):
     write("a.txt")
     assert not recorded(work).is_fresh()
+
+
+def test_what_a_library_reads_as_it_loads_is_not_the_users(tmp_path, monkeypatch):
+    write("site/library.py", "import os\nos.system('true')\nopen('zone').close()")
+    write("zone")
+    write("mine")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setattr("innerproduct.pipeline.depfile.LIBRARIES", (*LIBRARIES, f"{tmp_path}/site/"))
+    depfile = recorded(lambda: (__import__("library"), Path("mine").read_text()))
+    assert depfile.opened == ["mine"] and depfile.is_fresh()
+    write("site/library.py", "# upgraded")
+    assert not depfile.is_fresh()
 
 
 def test_a_stale_key_is_passed_over_and_comes_back_with_its_files():

@@ -9,6 +9,7 @@ import os
 import sys
 import sysconfig
 import threading
+import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -106,7 +107,7 @@ class Recorder:
             self._quietly(self._open_database, arguments[0])
         elif event == "os.mkdir":
             self._quietly(self._make_folder, arguments[0])
-        elif event in UNSEEN_READS:
+        elif event in UNSEEN_READS and not _library_is_loading():
             self.depfile.uncached = UNSEEN_READS[event]
 
     def _quietly(self, note: Callable[..., None], path: Any, *more: Any) -> None:
@@ -127,7 +128,8 @@ class Recorder:
         if path.parent.name == "__pycache__":
             path = Path(importlib.util.source_from_cache(str(path)))
         if not flags & os.O_WRONLY and (name := self._name(path)):
-            self._opened.add(name)
+            if not name.startswith(LIBRARIES) and not _library_is_loading():
+                self._opened.add(name)
             self._note_state(name, path)
 
     def _open_database(self, path: Path) -> None:
@@ -169,7 +171,7 @@ class Recorder:
         self._pin(name)
 
     def _pin(self, name: str) -> None:
-        if Path(name).is_absolute() and not name.startswith(LIBRARIES):
+        if Path(name).is_absolute() and not name.startswith(LIBRARIES) and not _library_is_loading():
             self.depfile.folder = str(self._home)
 
     def _wrap(self, undo: ExitStack, holders: list[Any], name: str, note: Callable[[Path], None]) -> None:
@@ -200,14 +202,19 @@ class Recorder:
         for records in (depfile.states, depfile.hashes, depfile.listings):
             for name in [name for name in records if any(map(Path(name).absolute().is_relative_to, scratch))]:
                 del records[name]
-        files = [
-            Path(name).absolute() for name in self._opened if not name.startswith(LIBRARIES) and Path(name).is_file()
-        ]
+        files = [Path(name).absolute() for name in self._opened if Path(name).is_file()]
         depfile.opened = sorted(
             {str(file.relative_to(self._home) if file.is_relative_to(self._home) else file) for file in files}
         )
         if not depfile.uncached and not depfile.is_fresh():
             depfile.uncached = "read a file that changed while it ran"
+
+
+def _library_is_loading() -> bool:
+    """What a library reads as it is imported, such as the time zone, is the machine's and not the user's."""
+    modules = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "<module>")
+    # Under a test runner or a console script, the outermost module is a library's too, and is not being imported.
+    return any(code.co_filename.startswith(LIBRARIES) for code in list(modules)[:-1][:1])
 
 
 def _path(key: str) -> Path:

@@ -1,5 +1,6 @@
 """Before a series is planned: which revisions can be had, what they will download, and what the trainer logged."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -58,7 +59,8 @@ def resolve_models(resolver: Resolver, entries: list[Entry], compared: Collectio
         except (UserError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error).removeprefix(f"model {entry.name!r}: ")
             errors[str(entry.series)] = UserError(f"model {entry.name!r}: {cause}")
-            sources[entry.name] = replace(blank_source(entry, UNAVAILABLE), reason=str(cause).partition("\n")[0])
+            # Only the first sentence: the mend that follows is not for a checkpoint that is still being written.
+            sources[entry.name] = replace(blank_source(entry, UNAVAILABLE), reason=re.split(r"\.\s|\n", str(cause))[0])
     for name in errors.keys() - {source.series for source in sources.values() if source.status != UNAVAILABLE}:
         raise errors[name]
 

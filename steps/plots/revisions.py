@@ -50,7 +50,9 @@ def curves(runs: dict[str, Numbers]) -> Figure | None:
         places = [each["step"] if stepped else at for at, each in enumerate(run["revisions"])]
         for tracked in run["tracked"]:
             values = np.array(tracked["values"], dtype=float)
-            [legend[label(name)]] = panels[tracked["number"]].plot(places, values, **look | {"markersize": 3})
+            [legend[label(name)]] = panels[tracked["number"]].plot(
+                places, values, **look | {"markersize": 3, "clip_on": False}
+            )
         for kind, steps, losses in logged(run):
             faint = {
                 "color": look["color"],
@@ -139,4 +141,6 @@ def short_name(tensor: str) -> str:
 def by_revision(run: Numbers, values: list[list[float | None]], **options: Any) -> Figure:
     stepped = run["axis"] != "order"
     columns = [f"{each['step']:,}" if stepped else each["revision"] for each in run["revisions"]]
-    return heat_map(np.array(values, dtype=float), xlabel="training step" if stepped else "revision", columns=columns, **options)[0]
+    return heat_map(
+        np.array(values, dtype=float), xlabel="training step" if stepped else "revision", columns=columns, **options
+    )[0]
