@@ -14,10 +14,13 @@ from hypothesis import strategies as st
 from innerproduct.base.errors import UserError
 from innerproduct.config.settings import load_config
 from innerproduct.config.steps import import_step
+from innerproduct.pipeline.depfile import Depfile
+from innerproduct.pipeline.drift import measure_drift
 from innerproduct.pipeline.setup import Setup
 from innerproduct.results.outcome import Outcome
 from innerproduct.results.series import Revision, Series, in_order, step_in, summarise
 from tests.support import tiny
+from tests.support.direct import source_of
 from tests.support.project import Project
 
 PYTHIA = [0, *(2**power for power in range(10)), *range(1000, 143001, 1000)]
@@ -107,6 +110,13 @@ def test_a_name_that_leads_nowhere_gets_the_nearest():
         )
         with pytest.raises(UserError, match=message):
             Setup(load_config())
+
+
+def test_the_oldest_checkpoint_deleted_costs_only_the_change_from_it(llama):
+    first, previous, this = (source_of(shutil.copytree(llama, Path(name).absolute())) for name in "abc")
+    shutil.rmtree("a")
+    matrices = measure_drift(this, {"first": first, "previous": previous}, "key").numbers["matrices"]
+    assert matrices["lm_head.weight"] == {"previous": 0} and not Depfile.load("key").is_fresh()
 
 
 # The trainer deletes a checkpoint while another is being measured.

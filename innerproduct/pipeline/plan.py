@@ -19,7 +19,7 @@ from innerproduct.pipeline.jobs import Job, Machine, Plot
 from innerproduct.pipeline.keys import Files, Read
 from innerproduct.pipeline.series import find_series, tracked_numbers
 from innerproduct.results.collect import Contents, Provenance
-from innerproduct.results.outcome import Outcome
+from innerproduct.results.outcome import NOT_LISTED, Outcome
 from innerproduct.results.series import Series
 from innerproduct.sources import fit
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
@@ -194,7 +194,7 @@ class Planner:
         if step.needs_weights and source.status != MEASURED:
             return "it needs the model's weights"
         if not listed:
-            return "it is not among the steps that the model lists"
+            return NOT_LISTED
         foreign = {} if step.own else self.settings.foreign_inputs
         return next((foreign[name] for name in self.settings.inputs_of(step) if name in foreign), None)
 

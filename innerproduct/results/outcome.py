@@ -9,6 +9,7 @@ from typing import Any
 from innerproduct.base.tables import to_csv
 
 SKIPPED, FAILED = "skipped", "failed"
+NOT_LISTED = "it is not among the steps that the model lists"  # a reason for skipping a step
 
 
 @dataclass(frozen=True)
