@@ -82,3 +82,18 @@ def test_a_sliding_windows_cost_stands_beside_the_whole_squares(report, tmp_path
     prose = report.build(chapters=["cost"]).prose
     assert shown["windowed_of_model"] < shown["of_model"] / 10 and "attention, within its window of 4" in prose
     assert f"with that window attention is {shown['windowed_of_model']:.1%} of the whole model" in prose
+
+
+def test_the_overview_promises_only_the_chapters_that_follow(report):
+    assert (
+        'href="#inside-a-block">Inside a block'
+        in report.build().html.partition("note flow")[2].partition("</aside>")[0]
+    )
+    few = report.build(chapters=["vectors"])
+    assert "A stack of blocks" in few.prose and "Inside a block" not in few.prose
+
+    model = report.numbers["models"]["tiny"]
+    model |= {step: {"skipped": "it was not listed"} for step in model if step not in ("status", "source")}
+    prose = report.build(chapters=["more"]).prose
+    assert "A stack of blocks" not in prose and "Its likeliest next" not in prose
+    assert "For tiny, there is no result from each of many steps: it was not listed." in prose
