@@ -109,7 +109,7 @@ def test_zero_points_that_cannot_be_told_are_refused(tmp_path, case, release, ca
         ("autogptq-4", {"group_size": 16}, "has groups of 32, where group_size gives 16"),
         ("autogptq-4", {"desc_act": False}, "where desc_act is false"),
         ("autogptq-4", {"sym": True}, "where sym is true"),
-        ("autogptq-4", {"dynamic": {"-:.*down_proj": {}}}, "lists it as left out"),
+        ("autogptq-4", {"dynamic": {"+:.*": {}, "-:.*down_proj": {}}}, "lists it as left out"),
         ("autoawq", {"modules_to_not_convert": ["down_proj"]}, "lists it as left out"),
         ("gptqmodel-fp8-row", {"activation_scheme": "static"}, "no scale for its inputs"),
     ],

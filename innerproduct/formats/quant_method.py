@@ -116,6 +116,8 @@ def calibrated_grid(bits: int, tile: tuple[int, int]) -> Grid:
 
 
 def _config_in(settings: Settings) -> Settings | None:
-    if found := next(filter(None, map(settings.get, KEYS)), None):
-        return found if isinstance(found, dict) else {"quant_method": found}
+    for key in KEYS:
+        # Other programs, too, write notes under MLX's plain word.
+        if (found := settings.get(key)) and (key != "quantization" or (isinstance(found, dict) and "bits" in found)):
+            return found if isinstance(found, dict) else {"quant_method": found}
     return next(filter(None, (_config_in(inner) for inner in settings.values() if isinstance(inner, dict))), None)

@@ -86,7 +86,9 @@ class Gptq(QuantMethod):
         return None
 
     def _pattern(self, layer: str) -> str:
-        return next((key for key in self.config.get("dynamic") or {} if re.match(_without_sign(key), layer)), "")
+        """GPTQModel tries those that leave a layer out first, wherever they stand."""
+        patterns = sorted(self.config.get("dynamic") or {}, key=lambda pattern: not pattern.startswith("-:"))
+        return next((pattern for pattern in patterns if re.match(_without_sign(pattern), layer)), "")
 
 
 def _without_sign(pattern: str) -> str:
