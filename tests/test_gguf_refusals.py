@@ -90,7 +90,7 @@ def test_a_setting_that_llama_cpp_does_not_read_is_not_applied(family, changes, 
     model = gguf_files.module(family, **changes)
     found = describe([gguf_files.save(tmp_path / "m.gguf", model, metadata={key: value})])
     assert found.settings == describe([gguf_files.save(tmp_path / "without.gguf", model)]).settings
-    assert (found.runtime.ignored, found.runtime.unknown) == ([key] * ignored, [])
+    assert [key in note for note in found.notes] == [True] * ignored and not found.runtime.unknown
 
 
 @pytest.mark.parametrize(

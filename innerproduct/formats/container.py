@@ -22,7 +22,6 @@ class Runtime:
     """Where the program that the files were made for does more, or less, than they say."""
 
     not_run: list[str] = field(default_factory=list)  # what it quantises besides the weights: "the activations"
-    ignored: list[str] = field(default_factory=list)  # stored settings that it does not read. Nor are they read here
     unknown: list[str] = field(default_factory=list)  # stored settings whose effect there is not known
     control_by_text: list[str] = field(default_factory=list)  # tokens that it makes special, whatever their stored type
 

@@ -37,7 +37,7 @@ class Parameters(Weights):
     def __init__(self, stored: Weights, skeleton: Any, converted: bool = False) -> None:
         """`converted` says that where all names are the module's already, so are the layouts."""
         self.stored, self.skeleton = stored, skeleton
-        self.recipe, self.adapter = getattr(stored, "recipe", None), getattr(stored, "adapter", None)
+        self.recipe, self.adapter = stored.recipe, stored.adapter
         self.expected = {name: tuple(tensor.shape) for name, tensor in skeleton.state_dict().items()}
         self.tensors: dict[str, Stored] = {}
         self.unused: dict[str, str] = {}  # the stored tensors without a place, by the names that the rules give them
@@ -51,7 +51,7 @@ class Parameters(Weights):
 
     def read(self, name: str, rows: slice = ALL) -> Tensor:
         if (recipe := self._recipes[name]).converter is None:
-            return self.stored.read(self.origins(name)[0], *[rows] * (rows != ALL))
+            return self.stored.read(self.origins(name)[0], rows)
         return cut(self._make(recipe, self.stored.read)[name], rows)
 
     def blocks(self, name: str, output: int) -> Blocks | None:

@@ -12,6 +12,7 @@ from innerproduct.formats.protocol import FLOAT16_STEP, Grid
 if TYPE_CHECKING:
     from innerproduct.formats.quant_matrix import QuantMatrix
 
+Matrices = list[type["QuantMatrix"]]
 KEYS = ("quantization_config", "compression_config", "quantization")  # then early compressed-tensors', and MLX's
 ACTIVATIONS, KV_CACHE = "the activations", "the KV cache"
 
@@ -47,7 +48,7 @@ class QuantMethod(ABC):
         return 1
 
     @abstractmethod
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         """From its reader.py, which is imported only now."""
 
     @property

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 from innerproduct.formats.protocol import Stored, Weights
 
@@ -66,7 +65,3 @@ def summarise(weights: Weights) -> Summary:
     if named and weights.recipe:
         named = [weights.recipe]
     return Summary(" and ".join(named or [share.format for share in shares[:1]]), shares)
-
-
-def holder_of(attribute: str, weights: Any) -> Any:
-    return getattr(weights, "adapter", None)

@@ -34,7 +34,7 @@ def choose(entry: Entry, files: RepoFiles) -> tuple[Container, str]:
         raise _nothing_to_read(entry, files)
     container, names = next(iter(found.items()))
     if container.self_contained and len(names) > 1:
-        raise UserError(f"it holds several models. Name one of them as `file`: {listing(names, 30)}.")
+        raise UserError(f"it holds several models. Name one, by its whole path or as `file`: {listing(names, 30)}.")
     return container, names[0]
 
 

@@ -44,10 +44,6 @@ class Source(Checkpoint):
         return self.files[0] if self.format.self_contained and self.files else None
 
     @property
-    def gguf(self) -> bool:
-        return self.format.self_contained
-
-    @property
     def lacks_files(self) -> bool:
         return bool(self.to_download or (self.base and self.base.lacks_files))
 

@@ -1,12 +1,9 @@
 """What an AWQ config says. It shares its options with GPTQ's, since GPTQModel writes both."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from innerproduct.formats.gptq.header import Gptq
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import Matrices
 
 
 class Awq(Gptq):
@@ -27,7 +24,7 @@ class Awq(Gptq):
             yield "the backend llm-awq"
         yield from self.unread_of_gptqmodel()
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.awq.reader import AwqMatrix
 
         return [AwqMatrix]

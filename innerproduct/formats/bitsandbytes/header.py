@@ -1,14 +1,10 @@
 """What a bitsandbytes config says."""
 
 import math
-from typing import TYPE_CHECKING
 
 from innerproduct.formats.container import Settings
 from innerproduct.formats.protocol import Grid
-from innerproduct.formats.quant_method import ACTIVATIONS, QuantMethod
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import ACTIVATIONS, Matrices, QuantMethod
 
 # Half the widest gap between two levels is 0.152 of the largest value in NF4, and 0.167 in FP4.
 FOUR_BIT_BOUND = 0.22
@@ -33,7 +29,7 @@ class BitsAndBytes(QuantMethod):
     def values_per_element(self, name: str, dtype: str) -> float:
         return 2 if dtype == "uint8" and name.endswith(".weight") else 1
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.bitsandbytes.reader import EightBit, FourBit
 
         return [FourBit, EightBit]

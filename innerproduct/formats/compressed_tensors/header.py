@@ -3,14 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from innerproduct.formats.container import Settings
 from innerproduct.formats.protocol import Grid
-from innerproduct.formats.quant_method import ACTIVATIONS, KV_CACHE, QuantMethod, calibrated_grid
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import ACTIVATIONS, KV_CACHE, Matrices, QuantMethod, calibrated_grid
 
 LAYOUTS = {
     "int-quantized",
@@ -63,7 +60,7 @@ class CompressedTensors(QuantMethod):
         bits = min((group["weights"]["num_bits"] for group in self._schemes.values()), default=4)
         return 1 if not name.endswith(".weight_packed") else 32 / bits if dtype == "int32" else 2
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.compressed_tensors.reader import CompressedMatrix
 
         return [CompressedMatrix]

@@ -1,13 +1,9 @@
 """What an FP8 config says."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from innerproduct.formats.protocol import Grid
-from innerproduct.formats.quant_method import ACTIVATIONS, KV_CACHE, QuantMethod
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import ACTIVATIONS, KV_CACHE, Matrices, QuantMethod
 
 # For each type of code: the bits of its mantissa, and its smallest step.
 CODES = {"float8_e4m3fn": (3, 2**-9), "float8_e5m2": (2, 2**-16)}
@@ -35,7 +31,7 @@ class Fp8(QuantMethod):
     def not_run(self) -> list[str]:
         return [ACTIVATIONS, *[KV_CACHE] * bool(self.config.get("kv_cache_scheme"))]
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.fp8.reader import Fp8Matrix
 
         return [Fp8Matrix]

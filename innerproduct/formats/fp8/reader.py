@@ -37,7 +37,8 @@ class Fp8Matrix(QuantMatrix[Fp8]):
         self.scale = _scale_of(self.codes, self.stored) or ""
         self.tile = tiles[self.claim(self.scale, *tiles, dtypes=(*WIDE_FLOATS, "uint8", "float8_e8m0fnu"))]
         self.out_in = self.method.divides
-        self.grid = self.method.grid(self.stored.tensors[self.codes].format, float(self._scales().nan_to_num(0, 0, 0).max()))
+        largest_scale = float(self._scales().nan_to_num(0, 0, 0).max())
+        self.grid = self.method.grid(self.stored.tensors[self.codes].format, largest_scale)
 
     def values(self, rows: slice) -> Tensor:
         values, (height, width) = self.stored.read(self.codes, rows).float(), self.tile

@@ -55,7 +55,7 @@ def describe(paths: Sequence[Path]) -> GgufDescription:
     family = FAMILIES[meta.architecture](meta, tensors, sizes)
     views = views_of(meta, tensors, family, sizes)
     vocabulary = read_vocabulary(meta)
-    runtime = Runtime(unknown=_unknown_keys(meta), ignored=meta.ignored, control_by_text=vocabulary.control_by_text)
+    runtime = Runtime(unknown=_unknown_keys(meta), control_by_text=vocabulary.control_by_text)
     table = tensors.get("token_embd.weight")
     rows = table.shape[0] if table and table.shape[-1] == sizes.width else len(vocabulary.tokens)
     unloadable = {}

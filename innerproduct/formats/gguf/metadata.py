@@ -17,7 +17,6 @@ class Metadata:
         self.path, self.values = path, values
         self.architecture = str(values.get("general.architecture", ""))
         self.notes: list[str] = []
-        self.ignored: list[str] = []
         self._asked: set[str] = set()
 
     def spelt(self, key: str) -> str:
@@ -33,7 +32,6 @@ class Metadata:
     def ignore(self, key: str, instead: str) -> None:
         """The converter writes this key, and llama.cpp does not read it."""
         self._asked.add(self.spelt(key))
-        self.ignored.append(self.spelt(key))
         self.notes.append(f"The GGUF file sets {self.said(key)}. llama.cpp runs {instead}, and that is measured here.")
 
     def said(self, key: str) -> str:

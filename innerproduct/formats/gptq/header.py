@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from innerproduct.formats.quant_method import ACTIVATIONS, QuantMethod, calibrated_grid
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import ACTIVATIONS, Matrices, QuantMethod, calibrated_grid
 
 WIDTHS = (2, 3, 4, 8)
 # The first format stores each zero point less 1. GPTQModel subtracts a constant from each packed word instead, so that
@@ -51,7 +48,7 @@ class Gptq(QuantMethod):
     def values_per_element(self, name: str, dtype: str) -> float:
         return 32 / self.config.get("bits", 4) if name.endswith(".qweight") else 1
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.gptq.reader import GptqMatrix
 
         return [GptqMatrix]

@@ -1,14 +1,10 @@
 """What mlx-lm's config says, and which families it stores as transformers does."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.formats.container import Settings
-from innerproduct.formats.quant_method import ACTIVATIONS, QuantMethod, rounded_grid
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import ACTIVATIONS, Matrices, QuantMethod, rounded_grid
 
 WIDTHS = (2, 3, 4, 5, 6, 8)
 # In other families mlx-lm renames, stacks, transposes or shifts tensors, whether it quantises them or not.
@@ -52,7 +48,7 @@ class Mlx(QuantMethod):
     def values_per_element(self, name: str, dtype: str) -> float:
         return 32 / self.config["bits"] if dtype == "uint32" else 1
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.mlx.reader import AffineMatrix
 
         return [AffineMatrix]

@@ -1,12 +1,7 @@
 """MXFP4's config has no options that bear on its values."""
 
-from typing import TYPE_CHECKING
-
 from innerproduct.formats.protocol import Grid
-from innerproduct.formats.quant_method import QuantMethod
-
-if TYPE_CHECKING:
-    from innerproduct.formats.quant_matrix import QuantMatrix
+from innerproduct.formats.quant_method import Matrices, QuantMethod
 
 RUN = 32
 FP4_BOUND = 0.35  # the largest code is 6, and a scale that is a power of two may leave a value of nearly 8 to it
@@ -19,7 +14,7 @@ class Mxfp4(QuantMethod):
     def values_per_element(self, name: str, dtype: str) -> float:
         return 2 if name.endswith("_blocks") else 1
 
-    def matrices(self) -> "list[type[QuantMatrix]]":
+    def matrices(self) -> Matrices:
         from innerproduct.formats.mxfp4.reader import Mxfp4Matrix
 
         return [Mxfp4Matrix]

@@ -76,14 +76,3 @@ def _unpickle(file: Path) -> dict[str, Tensor]:
         return {name: value for name, value in state.items() if isinstance(value, Tensor)}
     except Exception as error:
         raise damaged(file, f"its weights do not load as plain tensors ({describe(error)})") from None
-
-
-def align(reference: list[str], other: list[str]) -> dict[str, str]:
-    """For each name in `other`, the reference's name for it. One checkpoint may add a prefix such as "transformer."."""
-    known = set(reference)
-    choices = [{name: name for name in other}]
-    for prefix in sorted({name.partition(".")[0] + "." for name in reference + other}):
-        choices.append({name: name if name in known else prefix + name for name in other})
-        choices.append({name: name if name in known else name.removeprefix(prefix) for name in other})
-    best = max(choices, key=lambda choice: len(known.intersection(choice.values())))
-    return {name: renamed if renamed in known else name for name, renamed in best.items()}
