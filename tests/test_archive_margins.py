@@ -48,6 +48,10 @@ def test_what_is_never_rounding(archived, now):
     assert sort(FLOAT32, archived, now) == "different"
 
 
+def test_a_sum_that_cancels_may_leave_a_trace():
+    assert sort(FLOAT32, {"constant": 0.0}, {"constant": 4e-17}) == "rounding"
+
+
 def test_a_printed_float_may_round_the_other_way():
     assert sort(FLOAT32, {"sentence": "KL is 0.038."}, {"sentence": "KL is 0.039."}) == "rounding"
 

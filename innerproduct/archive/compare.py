@@ -29,6 +29,7 @@ MARGINS = {  # the finest first
     "float16": Margin(1e-2, 4e-3, 0.1, 0.03),
     "bfloat16": Margin(4e-2, 3e-2, 0.3, 0.1),
 }
+NOISE = 1e-12  # what a sum that cancels to zero can leave, even in float64
 EXPONENTIAL = re.compile(r"probabilit|perplexity|(^|[._])kl(_|$)")
 # Between two models these are rounding and nothing else where the models are the same.
 DISTANCE, NEARLY_ZERO = re.compile(r"(^|[._])(kl(_\w+)?|gap)$"), 1e-4
@@ -119,7 +120,7 @@ class Rules:
             return False
         if EXPONENTIAL.search(name):
             return gap <= margin.of_itself * abs(before)
-        return gap <= min(margin.absolute + margin.relative * abs(before), margin.of_series * size)
+        return gap <= max(NOISE, min(margin.absolute + margin.relative * abs(before), margin.of_series * size))
 
 
 EXACT = Rules(None)

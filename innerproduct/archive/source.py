@@ -13,7 +13,7 @@ TOP_FILES = ("Snakefile", "load.py", "LICENSE", "pyproject.toml")
 KINDS = {
     "config": r"config\.yaml|starter.*|claims/[^/]+\.yaml|architectures/[^/]+",
     "profiles": r"(default|slurm)/config\.yaml",
-    "steps": r".+\.py",
+    "steps": r".+\.py|SHA256SUMS",
     "templates": r".+\.(md|html|css|js|typ|yaml|lua)",
     "workflow": r".+\.(smk|yaml)",
 }
