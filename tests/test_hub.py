@@ -86,7 +86,7 @@ def test_revisions_are_followed_and_equal_weights_are_called_identical(online, h
     assert list(online.numbers["models"]) == ["m@1.10", "m@v1", "m@refs/pr/2"]
     assert online.numbers["identical_weights"] == [["m@v1", "m@refs/pr/2"]]
     assert "m@v1 and m@refs/pr/2 have identical weights" in online.prose[:3000]
-    assert "refs/pr/2," in (online.results / "series/m/series.csv").read_text()
+    assert '"refs/pr/2"' in (online.results / "series/m/series.csv").read_text()
 
 
 @pytest.mark.parametrize(
