@@ -87,6 +87,16 @@ def test_a_tile_of_zeros_is_damage_with_its_rows_and_columns(wide, cover):
         assert (fault.kind, fault.summary) == ("damaged", f"block 0's down_proj has zeros, in {place}")
 
 
+@pytest.mark.parametrize("kind", ["Q4_0", "Q5_0"])
+def test_a_gguf_type_that_was_saved_again_as_floats_passes(wide, kind):
+    """These have one level more on one side than on the other, so a few values err by a whole step."""
+    stored = gguf.GGMLQuantizationType[kind]
+    again = changing(
+        "_proj", None, lambda w: torch.from_numpy(gguf.dequantize(gguf.quantize(w.numpy(), stored), stored))
+    )
+    assert compare(wide[1], altered(wide[1], again), text=SHORT).verdict == "quantised"
+
+
 def test_one_block_with_a_wrong_scale(wide, tmp_path):
     file = gguf_files.save(tmp_path / "q8.gguf", wide[0], kind="Q8_0")
     [tensor] = [tensor for tensor in gguf.GGUFReader(file, "r+").tensors if "ffn_down" in tensor.name]

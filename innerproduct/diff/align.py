@@ -66,6 +66,7 @@ class Side:
     weights: Weights  # as its files hold them
     parameters: Parameters  # what its model runs on
     left_out: int = 0  # tensors outside its language model
+    image_tokens: frozenset[int] = frozenset()  # which only that part has a use for
     spelling: Mapping[str, str] | None = None  # the files' names, where the parameters are not under them
 
     @classmethod
@@ -82,7 +83,8 @@ class Side:
         names = {short: names[short] for short in skeleton.state_dict() if short in names}
         parameters = Parameters(View({short: entries[name] for short, name in names.items()}), skeleton, True)
         spelling = {short: whole.origins(name)[0] for short, name in names.items()}
-        return cls(source, weights, parameters, len(entries) - len(names) + len(whole.unused), spelling)
+        images = frozenset(filter(None, [getattr(whole.skeleton.config, "image_token_id", None)]))
+        return cls(source, weights, parameters, len(entries) - len(names) + len(whole.unused), images, spelling)
 
     @property
     def config(self) -> Any:

@@ -51,7 +51,8 @@ class Rounding:
         usual = shares.kthvalue(max(round(th.INFERRED_FROM * len(shares)), 1)).values if len(shares) else 0
         near = (1, max(th.NEIGHBOURHOOD // self.tile[1], 1))
         loudest = spread_over(tile_max(sizes, near), near, sizes.shape)
-        return errors, th.INFERRED_BOUND * usual * sizes.maximum(th.NEIGHBOURS_SHARE * loudest)
+        bound = min(th.INFERRED_BOUND * float(usual), th.DAMAGE_BESIDE_TRAINING)
+        return errors, bound * sizes.maximum(th.NEIGHBOURS_SHARE * loudest)
 
 
 def residual(pair: Pair) -> Residual:
@@ -171,8 +172,8 @@ def _inferred_tile(original: Tensor, rounded: Tensor, fitted: bool) -> Tile | No
         return (1, width) if steps.inversions <= th.FITTED_INVERSIONS * steps.ties else None
     if rounded.min() == rounded.max() or not in_order(*groups(th.RUN)):
         return None
-    possible = range(th.RUN, min(width, SAMPLED_VALUES), th.RUN)
-    lengths = [width, *reversed([length for length in possible if not width % length or length.bit_count() == 1])]
+    # Fine grids show few inversions, so too long a group may be taken. A power of two still holds whole ones.
+    lengths = [width, *(2**power for power in range(14, 2, -1) if 2**power < width)]
     length = next((length for length in lengths if in_order(*groups(length))), width)
     above = evenly(rows - 1, 8)
     pairs = (torch.cat([values[above, :length], values[above + 1, :length]], 1) for values in (original, rounded))

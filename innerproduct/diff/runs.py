@@ -134,7 +134,9 @@ class Runs:
 
     def _diff_tokenizers(self, second: Any) -> None:
         a, b = (
-            Tokenizing(tokenizer, side.source, len(side.parameters.skeleton.get_input_embeddings().weight))
+            Tokenizing(
+                tokenizer, side.source, len(side.parameters.skeleton.get_input_embeddings().weight), side.image_tokens
+            )
             for tokenizer, side in zip((self.tokens.tokenizer, second), self.alignment.sides, strict=True)
         )
         self.vocabulary = TokenizerDiff(a, b, self.text)

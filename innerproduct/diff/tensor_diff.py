@@ -99,7 +99,8 @@ class TensorDiffer:
         if a.shape[:1] == self.tokens.shape and name.startswith(heads):
             tokens = self.tokens
             if a.shape != b.shape and a.shape[1:] == b.shape[1:] and alignment.fits_own_config(holder):
-                if tokens[b.shape[0] :].any():
+                cut_off = b.shape[0] + tokens[b.shape[0] :].nonzero()[:, 0]
+                if {*cut_off.tolist()} - alignment.sides[0].image_tokens:
                     return start.lost(Edit("shape", f"has only {b.shape[0]:,} rows, too few for the tokenizer"))
                 start = replace(start, shape=b.shape, new_rows=b.shape[0] - a.shape[0])
                 tokens = torch.cat([tokens, tokens.new_zeros(abs(start.new_rows))])[: b.shape[0]]

@@ -43,8 +43,8 @@ ERROR_SPREAD = 0.1
 # Pairs made equal, without which values that declare no format show no grid.
 FEWEST_TIES = 3
 # Where no format is declared, the bound is this many times the error that this share of the groups stay under.
-# llama.cpp's types reach 1.7 times it.
-INFERRED_BOUND, INFERRED_FROM = 2, 0.9
+# llama.cpp's types reach 2.2 times it.
+INFERRED_BOUND, INFERRED_FROM = 2.7, 0.9
 # A K-quant rounds its scales too, so a faint group errs by up to this share of what its loudest neighbour may.
 NEIGHBOURS_SHARE, NEIGHBOURHOOD = 0.25, 256
 # Times the bound, where a fitted factor stands between the reference and the quantiser.

@@ -57,6 +57,7 @@ class Tokenizing:
     loaded: Any
     source: Source
     rows: int  # of its table
+    image_tokens: frozenset[int]
 
     @cached_property
     def vocabulary(self) -> dict[int, str]:
@@ -84,6 +85,11 @@ class Tokenizing:
                         f"the generation_config.json of {source.name} is not valid JSON. Mend it."
                     ) from None
         return {} if (self.source.base or self.source).listed else None
+
+    @property
+    def piece_model(self) -> bytes | None:
+        file = self._file("tokenizer.model") or self._file("spiece.model")
+        return file.read_bytes() if file else None
 
     @property
     def options(self) -> Settings:
@@ -116,8 +122,8 @@ class Tokenizing:
     def encodings_of_files(self) -> list[Encode]:
         """A converter follows tokenizer.model, which cuts a long run of spaces otherwise than transformers does."""
         found: list[Encode] = [self.encode_as_saved] if self.saved else []
-        with suppress(OSError, RuntimeError):  # Llama 3's file of that name is in another format
-            found += [SentencePieceProcessor(str(file)).encode] if (file := self._file("tokenizer.model")) else []
+        with suppress(RuntimeError):  # Llama 3's file of that name is in another format
+            found += [SentencePieceProcessor(model_proto=model).encode] if (model := self.piece_model) else []
         return found
 
     def named(self, ids: list[int]) -> str:
@@ -163,7 +169,8 @@ class TokenizerDiff:
     def _vocabulary(self, own: Tokenizing, other: Tokenizing) -> dict[int, str]:
         """An invented token counts only where the other side has it too, as a file saved from that tokenizer does."""
         unasked = {id_ for id_ in own.invented if own.vocabulary[id_] != other.vocabulary.get(id_)}
-        rowless = {id_ for id_ in own.vocabulary if self._converted and id_ >= own.rows} - other.vocabulary.keys()
+        rowless = {id_ for id_ in own.vocabulary if self._converted and id_ >= own.rows} | own.image_tokens
+        rowless -= other.vocabulary.keys()
         return {id_: token for id_, token in own.vocabulary.items() if id_ not in unasked and id_ not in rowless}
 
     def _tokens(self, text: str) -> Iterator[Finding]:
@@ -197,7 +204,7 @@ class TokenizerDiff:
         """transformers rebuilds some tokenizers in its own way, and saves them so. Either form of a rule will do."""
         a, b = self.a, self.b
         if not (a.rebuilt and b.rebuilt):  # written in Python, with no rules to read
-            return [] if type(a.loaded) is type(b.loaded) and not self._models_differ() else ["tokenizer"]
+            return [] if type(a.loaded) is type(b.loaded) else ["tokenizer"]
         forms = [
             (a.saved or a.rebuilt, b.saved or b.rebuilt),
             (a.rebuilt, b.saved or b.rebuilt),
@@ -210,11 +217,6 @@ class TokenizerDiff:
         return [
             name for name in names if all(rules[ours].get(name) != rules[theirs].get(name) for ours, theirs in forms)
         ]
-
-    def _models_differ(self) -> bool:
-        folders = (Path(side.source.tokenizer_folder) for side in (self.a, self.b))
-        ours, theirs = ([file.read_bytes() for file in sorted(folder.glob("*.model"))] for folder in folders)
-        return ours != theirs
 
     def _other_ids(self, text: str, parts: list[str]) -> dict[str, Any] | None:
         """A side's ids are right if they are those of the other's tokenizer, or of the other's file."""
@@ -318,6 +320,8 @@ class TokenizerDiff:
 
     def _saved_settings(self) -> Iterator[Finding]:
         a, b = self.a, self.b
+        if a.piece_model and b.piece_model and a.piece_model != b.piece_model:
+            yield _finding(["tokenizer.model"], "tokenizer.model is another file", Severity.UNEXPLAINED)
         files: list[Settings] = [json.loads(side.saved) if side.saved and a.saved != b.saved else {} for side in (a, b)]
         for key in (key for key in ("truncation", "padding") if files[0].get(key) != files[1].get(key)):
             saved = files[1].get(key)

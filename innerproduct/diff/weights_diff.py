@@ -81,8 +81,11 @@ class WeightsDiff:
     @cached_property
     def level(self) -> str:
         """Of all that is no fault."""
-        grown = self.added or any(found.new_rows for found in self.pieces.values())
-        rewritten = self.rewritten or self.alignment.rewritten_settings
+        new_rows = max((found.new_rows for found in self.pieces.values()), key=abs, default=0)
+        # llama.cpp's converter may cut off the rows that no token of a text has.
+        trimmed = new_rows < 0 and self.alignment.sides[1].source.format.text_only
+        grown = self.added or (new_rows and not trimmed)
+        rewritten = self.rewritten or self.alignment.rewritten_settings or trimmed
         return worst([*(found.level for found in self.sound), *[CHANGED] * bool(grown), *[ROUNDING] * bool(rewritten)])
 
     def judged(self, rewritten: Diffs, related: bool) -> "WeightsDiff":
