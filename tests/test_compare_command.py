@@ -64,7 +64,7 @@ def test_the_report_is_short_and_has_its_tables(command, llama, tmp_path):
     for _ in range(2):  # its own report is replaced
         status, out, _ = command(llama, flipped, "--report", "out", "--json")
     page = Path("out/report.html").read_text("utf-8")
-    assert status == 1 and json.loads(out) == json.loads(Path("out/comparison.json").read_bytes())
+    assert status == 1 and json.loads(out) == json.loads(Path("out/numbers.json").read_bytes())
     assert "o_proj is transposed" in page and "What was examined" in page and "dot product" not in page
     assert Path("out/report.pdf").read_bytes().startswith(b"%PDF")
     [table] = Path("out/comparisons").glob("*/flipped/positions.csv")

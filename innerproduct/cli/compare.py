@@ -16,7 +16,7 @@ from innerproduct.results.comparison import QUANTISED, VERDICTS, Comparison, pas
 from innerproduct.results.numbers import Numbers
 from innerproduct.text import visible
 
-NUMBERS = "comparison.json"
+NUMBERS = "numbers.json"
 CONFIRMED = {True: "confirmed", False: "undoing it takes the outputs further", None: "not confirmed by the outputs"}
 IN_HUB_CACHE = re.compile(r"models--[^/]*?--([^/]+)/snapshots/[^/]+/?$")
 
