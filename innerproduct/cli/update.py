@@ -20,7 +20,7 @@ def update(models: list[str], configfile: list[Path], dry_run: bool) -> int:
         raise UserError(f"{name!r} is not a model in the config. {suggest(name, known)}")
     before, moved = dict(lock.commits), False
     for entry, repo, revision in _moving(
-        [one for one in entries if not models or {one.name, one.series} & set(models)]
+        [entry for entry in entries if not models or {entry.name, entry.series} & set(models)]
     ):
         try:
             new = hub.list_files(repo, revision).commit

@@ -104,7 +104,7 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
         raise UserError(f"{place} needs one of `repo`, `path` or `architecture`.")
     for key in sorted(typed.keys() & {"file", "subfolder", "base"} if not typed.keys() & {"repo", "path"} else []):
         raise UserError(f"{place} has `{key}`, but no `repo` or `path` for it to belong to.")
-    some_checkpoints = "path" in typed and all(CHECKPOINT.fullmatch(one.strip()) for one in revisions or [""])
+    some_checkpoints = "path" in typed and all(CHECKPOINT.fullmatch(name.strip()) for name in revisions or [""])
     if "repo" not in typed and typed.keys() & {"revision", "revisions"} and not some_checkpoints:
         raise UserError(
             f"{place} has a revision but no `repo`. Revisions belong to models on the Hub; "
@@ -136,7 +136,7 @@ def _expand(typed: dict[str, Any]) -> list[Entry]:
         replace(entry, name=f"{entry.name}@{revision}", revision=revision, series=entry.name, found=not revisions)
         for revision in map(str.strip, revisions or _checkpoints(entry))
     ]
-    return [one if one.repo else replace(one, subfolder=str(inner / one.revision)) for one in series] or [entry]
+    return [each if each.repo else replace(each, subfolder=str(inner / each.revision)) for each in series] or [entry]
 
 
 def _checkpoints(entry: Entry) -> list[str]:

@@ -24,7 +24,8 @@ from innerproduct.pipeline import publish
 from innerproduct.pipeline.cache import claim_folder, clear_partial_files, store
 from innerproduct.pipeline.depfile import Depfile
 from innerproduct.pipeline.jobs import Job
-from innerproduct.pipeline.plan import PRELOAD, Plan
+from innerproduct.pipeline.plan import Plan
+from innerproduct.pipeline.planner import PRELOAD
 from innerproduct.pipeline.scheduler import Admission
 from innerproduct.pipeline.setup import OTHER_PROCESSES, Setup
 from innerproduct.pipeline.snakemake_compat import Snakemake

@@ -17,7 +17,8 @@ from innerproduct.config.steps import Step, choose_steps, find_steps
 from innerproduct.pipeline.device import choose_device, choose_threads
 from innerproduct.pipeline.jobs import Machine
 from innerproduct.pipeline.keys import Files
-from innerproduct.pipeline.plan import Plan, Planner, Wanted
+from innerproduct.pipeline.plan import Plan
+from innerproduct.pipeline.planner import Planner, Wanted
 from innerproduct.pipeline.series import check_track, resolve_models
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import SHAPES_ONLY

@@ -110,9 +110,9 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def failures(numbers: Numbers) -> list[tuple[str, str]]:
-    results = [(f"{name}: {step}", one) for name, model in numbers["models"].items() for step, one in model.items()]
+    results = [(f"{name}: {step}", model[step]) for name, model in numbers["models"].items() for step in model]
     results += numbers["foundations"].items()
-    results += [(f"comparing {one['a']} with {one['b']}", one) for one in numbers["comparisons"]]
+    results += [(f"comparing {pair['a']} with {pair['b']}", pair) for pair in numbers["comparisons"]]
     outcomes = [(place, Outcome.read(result)) for place, result in results if isinstance(result, dict)]
     return [(place, outcome.failed) for place, outcome in outcomes if outcome.failed is not None]
 

@@ -1,4 +1,4 @@
-from innerproduct.pipeline.plan import fetch_rule
+from innerproduct.pipeline.planner import fetch_rule
 from innerproduct.sources.fetch import fetch
 
 FETCH = fetch_rule(RUN.steps)

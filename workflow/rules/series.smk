@@ -1,4 +1,4 @@
-from innerproduct.pipeline.plan import MATRICES
+from innerproduct.pipeline.planner import MATRICES
 from innerproduct.pipeline.step_args import measure_matrices
 
 
