@@ -1,11 +1,14 @@
 """Which steps run for a model, and what becomes of a user's step or input that has a shipped name."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from innerproduct.base.errors import UserError
+from innerproduct.base.paths import ROOT
 from innerproduct.config.settings import load_config
+from innerproduct.config.steps import find_steps, is_shipped
 from innerproduct.pipeline.setup import Setup
 
 
@@ -67,6 +70,20 @@ def test_an_input_of_the_shipped_type_is_shared_and_stays_as_typed(llama):
 def test_without_a_step_of_the_users_another_type_is_a_mistake():
     with pytest.raises(UserError, match=r"inputs.cases\[0\] must be a set"):
         set_up("inputs: {cases: [1, 2]}")
+
+
+def test_the_list_of_shipped_steps_is_current():
+    files = [*(ROOT / "steps").glob("*.py"), *(ROOT / "steps" / "plots").glob("*.py")]
+    unlisted = [file.name for file in files if not is_shipped(file)]
+    assert not unlisted, "In steps/, run: sha256sum *.py plots/*.py > SHA256SUMS"
+
+
+def test_in_a_clone_an_added_or_edited_step_is_the_users(monkeypatch):
+    shutil.copytree(ROOT / "steps", "steps")
+    monkeypatch.setattr("innerproduct.base.paths.ROOT", Path.cwd())
+    for name in ("added", "lens"):
+        Path(f"steps/{name}.py").write_text("def measure(model): ...")
+    assert {name: step.replaces for name, step in find_steps().items() if step.own} == {"added": False, "lens": True}
 
 
 def test_the_default_of_the_users_step_wins_over_the_shipped_one():

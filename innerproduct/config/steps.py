@@ -15,6 +15,7 @@ from types import ModuleType
 
 from innerproduct.base import paths
 from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.files import sha256
 from innerproduct.base.paths import layered
 
 # The user's steps/ and the shipped one form one package, so that either can import from the other with a dot.
@@ -55,8 +56,9 @@ def find_file(relative: str) -> Path | None:
 
 
 def is_shipped(file: Path) -> bool:
-    """Of a file under either steps/."""
-    return file.is_relative_to(paths.ROOT / "steps")
+    """In a clone the user's steps lie among the shipped ones, so steps/SHA256SUMS tells them apart."""
+    folder = paths.ROOT / "steps"
+    return folder in file.parents and _shipped().get(file.relative_to(folder).as_posix()) == sha256(file.read_bytes())
 
 
 def find_steps() -> dict[str, Step]:
@@ -117,6 +119,12 @@ def functions_in(relative: str) -> dict[str, ast.arguments]:
     return {node.name: node.args for node in body if isinstance(node, ast.FunctionDef)}
 
 
+@functools.cache
+def _shipped() -> dict[str, str]:
+    lines = (paths.ROOT / "steps" / "SHA256SUMS").read_text("utf-8").splitlines()
+    return {name: hashed for hashed, name in map(str.split, lines)}
+
+
 def _step_files() -> dict[str, Path]:
     return {file.stem: file for folder in reversed(layered("steps")) for file in folder.glob("[!_.]*.py")}
 
@@ -145,6 +153,6 @@ def _read_step(name: str) -> Step | None:
         plots=frozenset(functions_in(f"plots/{name}.py").keys() & {"plot", "plot_all"}),
         incidental=frozenset(optional) & frozenset(by_keyword),
         own=own,
-        replaces=own and (paths.ROOT / "steps" / file.name).is_file(),
+        replaces=own and file.name in _shipped(),
         by_default=not opts_out,
     )
