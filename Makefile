@@ -21,7 +21,7 @@ quick: .venv/installed-programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not real and not whole"
 
 bench: .venv/installed-dev
-	for part in "" .split .checkpoints .compare ".faults --all"; do $(BIN)/python -m benchmarks$$part || exit; done
+	for part in "" .hooks .patching .split .cases .series .checkpoints .compare; do $(BIN)/python -m benchmarks$$part || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

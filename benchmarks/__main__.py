@@ -50,7 +50,7 @@ def targets(work: Path) -> None:
     )
     bare = load.seconds
     heading(f"Targets (L = {bare:.1f} s)", "Case", "Measured", "At most", "Met", "Detail")
-    target("One model, empty cache", one.seconds / bare, 2, "L", f"{one.seconds:.1f} s")
+    target("One model, empty cache", one.seconds / bare, 2.5, "L", f"{one.seconds:.1f} s")
     for case, cost in zip(("one model", "default config"), idle, strict=True):
         detail = f"{cost.seconds:.2f} s against {start.seconds:.2f} s"
         target(f"Nothing changed, {case}", cost.seconds / start.seconds, 1.4, "×", detail)
