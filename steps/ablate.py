@@ -12,7 +12,6 @@ from innerproduct.step import DoesNotApply, Result, UserError
 
 from ._examples import text_ids
 
-KEY_NUMBERS = ["lead", "loss", "together.lead", "together.loss"]
 BATCH_TOKENS = 512
 Head = tuple[int, int]  # a block, and a head in it
 

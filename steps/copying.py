@@ -10,7 +10,6 @@ from torch import Tensor
 from innerproduct.model import Model, Site
 from innerproduct.step import DoesNotApply, Result
 
-KEY_NUMBERS = ["first_loss", "second_loss", "best_induction"]
 ROWS, LENGTH, LOWEST_ID, HIGHEST_ID = 2, 100, 100, 20000
 STRONG = 0.5  # of a head's attention
 CLEAR = 2  # standard errors, within which a difference is no finding

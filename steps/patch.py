@@ -9,7 +9,6 @@ from innerproduct.step import DoesNotApply, Result, UserError, default_input
 from ._restored import restored
 
 DEFAULT_TWIN = "The capital of Spain is"
-KEY_NUMBERS = ["lead", "twin_lead"]
 MARGINS = {"arrives.before": 0.002, "whole_stream": "rounding", "from_twin": "rounding", "rounding": "rounding"}
 HALF, SLIGHT = 0.5, 0.02  # of the difference between the two leads
 

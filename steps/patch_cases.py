@@ -7,7 +7,6 @@ from ._examples import examples_of
 from ._restored import restored
 
 BY_DEFAULT = False  # it takes a pass for every head and case
-KEY_NUMBERS = ["lead", "twin_lead"]
 MARGINS = {"whole_stream": "rounding", "from_twin": "rounding", "rounding": "rounding"}
 
 

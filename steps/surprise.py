@@ -5,8 +5,6 @@ from innerproduct.step import DoesNotApply, Result
 
 from ._examples import text_ids
 
-KEY_NUMBERS = ["loss"]
-
 
 def measure(model: Model, text: str) -> Result:
     ids, cut = text_ids(model, text)
