@@ -63,7 +63,6 @@ def lfm2(tmp_path_factory, built):
     return project.numbers
 
 
-@pytest.mark.long
 def test_lfm2_at_full_size(lfm2):
     model = lfm2["models"]["random"]
     assert not [step for step, result in model.items() if "skipped" in result or "failed" in result]
@@ -74,7 +73,6 @@ def test_lfm2_at_full_size(lfm2):
     assert model["tokenize"]["begins_with_bos"] and model["source"]["dtype"] == "bfloat16"
 
 
-@pytest.mark.long
 def test_every_claim_about_lfm2s_weights_names_a_number_that_is_produced(lfm2):
     claims = {claim["id"]: claim for claim in lfm2["claims"]}
     assert len(claims) > 100

@@ -229,7 +229,8 @@ def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> N
         by_name = next((bool(part["field"]) for part in parts if not (part["key"] or part["name"])), False)
         for name in (name for name in read if name in claim.inputs):
             presumed, actual = claim.inputs[name], inputs.get(name, [])
-            if name == "cases" and _without_twins(presumed) == presumed:  # it then says nothing about them
-                actual = _without_twins(actual)
+            # Twins can disagree only where both name some. A step that needs them has no result without.
+            if name == "cases" and any(_without_twins(cases) == cases for cases in (presumed, actual)):
+                presumed, actual = _without_twins(presumed), _without_twins(actual)
             if presumed != actual and not (name in ITEMWISE_INPUTS and by_name and all(x in actual for x in presumed)):
                 raise NoResult(f"it presumes another inputs.{name}")
