@@ -52,8 +52,8 @@ def test_sentences_follow_the_numbers(default):
     assert "In smollm2-instruct, the target comes first" in prose
     assert "its probability does not fall in 19 of 60." in prose
     assert "In gpt2, the cosines do not separate the senses, and removing the mean does not help" in prose
-    assert "48 matrices are stored [in, out]" in prose and "3,072 outputs is one column's dot product" in prose
-    assert "attention is 7.1% of one attention block, and 6.7% of the whole model" in prose
+    assert "48 matrices are stored [in, out]" in prose and "3,072 outputs is one such dot product" in prose
+    assert "attention is 7.1% of one attention block. It is 6.7% of the whole model" in prose
     nicknames = default.numbers["models"]["smollm2-instruct"]["nicknames"]["nicknames"]
     judged = {one["nickname"]: (one["place"], one["finding"]) for one in nicknames}
     assert judged[" Tom"] == (19, "holds") and judged[" Liz"][1] == "too close to call"

@@ -1,57 +1,54 @@
 """What can be settled only once the whole tree is there: anchors, links, folded answers, numbers and definitions."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.report.phrases import read_phrases
 from innerproduct.report.tree import Node, text_of, walk
 
 
+class Part:
+    """Some nodes, with all that lies within them sorted by kind."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes, self.every = nodes, list(walk(nodes))
+        self.of_kind = defaultdict[str, list[Node]](list)
+        for node in self.every:
+            self.of_kind[node["kind"]].append(node)
+
+
 def finish(nodes: list[Node]) -> list[Node]:
-    sections = _without_foreign(_sections(nodes))
-    nodes = [node for section in sections for node in section]
-    _name_anchors(nodes)
+    sections = [section for section in _sections(nodes) if not _is_foreign(section)]
+    whole = Part([node for section in sections for node in section.nodes])
+    _name_anchors(whole)
     homes = _homes(sections)
     for section in sections:
         _link_findings(section, homes)
-    _link_references(nodes, homes)
-    _unlink_absent(nodes)
-    _number_figures(nodes, 0)
-    _define_terms(nodes)
-    return _with_answers_folded(nodes)
-
-
-def _of_kind(kind: str, nodes: list[Node]) -> list[Node]:
-    return [node for node in walk(nodes) if node["kind"] == kind]
+    _settle_links(whole, homes)
+    _number_figures(whole.nodes, 0)
+    _define_terms(whole)
+    return _with_answers_folded(whole.nodes)
 
 
 def _level(node: Node) -> int | None:
     return node["level"] if node["kind"] == "heading" else None
 
 
-def _sections(nodes: list[Node]) -> list[list[Node]]:
+def _sections(nodes: list[Node]) -> list[Part]:
     """Each runs from a heading of the first two levels to the next."""
-    sections: list[list[Node]] = []
-    for node in nodes:
-        if not sections or _level(node) in (1, 2):
-            sections.append([])
-        sections[-1].append(node)
-    return sections
+    starts = [place for place, node in enumerate(nodes) if place == 0 or _level(node) in (1, 2)]
+    return [Part(nodes[start:end]) for start, end in pairwise([*starts, len(nodes)])]
 
 
-def _without_foreign(sections: list[list[Node]]) -> list[list[Node]]:
-    """Less each shipped section that is only about steps to which the user has given another meaning."""
-    return [
-        section
-        for section in sections
-        if _level(section[0]) != 2 or not _of_kind("foreign", section) or _of_kind("evidence", section)
-    ]
+def _is_foreign(section: Part) -> bool:
+    """Whether it is a shipped section that is only about steps to which the user has given another meaning."""
+    return _level(section.nodes[0]) == 2 and bool(section.of_kind["foreign"]) and not section.of_kind["evidence"]
 
 
-def _name_anchors(nodes: list[Node]) -> None:
+def _name_anchors(whole: Part) -> None:
     counts = Counter[str](("main", "model", "theme", "contents", "tables"))  # the page's own
 
     def unique(text: str) -> str:
@@ -59,59 +56,50 @@ def _name_anchors(nodes: list[Node]) -> None:
         counts[slug] += 1
         return slug if counts[slug] == 1 else f"{slug}--{counts[slug]}"
 
-    for node in walk(nodes):
-        if node["kind"] == "heading":
-            node["id"] = unique(text_of(node["children"]))
-        for source in node["sources"] if node["kind"] == "evidence" else ():
-            source["id"] = unique(f"steps/{source['file']}")
+    for heading in whole.of_kind["heading"]:
+        heading["id"] = unique(text_of(heading["children"]))
+    for source in (source for node in whole.of_kind["evidence"] for source in node["sources"]):
+        source["id"] = unique(f"steps/{source['file']}")
 
 
-def _homes(sections: list[list[Node]]) -> dict[str, list[Node]]:
+def _homes(sections: list[Part]) -> dict[str, Part]:
     """A step's section is the first that holds its `evidence`, and a folder's the first that holds its `tables_in`."""
-    homes: dict[str, list[Node]] = {}
-    for section in (section for section in sections if _level(section[0])):
-        for node in _of_kind("evidence", section):
-            for target in node["about"]:
-                homes.setdefault(target, section)
-    return homes
+    headed = [section for section in reversed(sections) if _level(section.nodes[0])]
+    return {target: section for section in headed for node in section.of_kind["evidence"] for target in node["about"]}
 
 
-def _link_references(nodes: list[Node], homes: dict[str, list[Node]]) -> None:
-    printed = {target: set(_models_on_paper(section)) for target, section in homes.items()}
-    for node in _of_kind("reference", nodes):
-        if (target := node["target"]) in homes:
-            elsewhere = bool(node["model"] and printed[target]) and node["model"] not in printed[target]
-            node |= {"kind": "link", "address": f"#{homes[target][0]['id']}", "only_on_screen": elsewhere}
+def _settle_links(whole: Part, homes: dict[str, Part]) -> None:
+    """A link to what the report leaves out becomes plain text."""
+    anchors = {f"#{node['id']}" for node in whole.every if "id" in node}
+    for link in whole.of_kind["link"]:
+        if link["address"].startswith("#") and link["address"] not in anchors:
+            link["kind"] = "span"
+    for node in whole.of_kind["reference"]:
+        if home := homes.get(node["target"]):
+            printed = set(_models_on_paper(home))
+            elsewhere = bool(node["model"] and printed) and node["model"] not in printed
+            node |= {"kind": "link", "address": f"#{home.nodes[0]['id']}", "only_on_screen": elsewhere}
         else:
             node["kind"] = "span"
 
 
-def _unlink_absent(nodes: list[Node]) -> None:
-    """A link to a chapter that the config leaves out is plain text."""
-    anchors = {f"#{node['id']}" for node in walk(nodes) if "id" in node}
-    for link in _of_kind("link", nodes):
-        if link["address"].startswith("#") and link["address"] not in anchors:
-            link["kind"] = "span"
-
-
-def _models_on_paper(section: list[Node]) -> Iterator[str]:
-    for node in _of_kind("panels", section):
+def _models_on_paper(section: Part) -> Iterator[str]:
+    for node in section.of_kind["panels"]:
         panels = [node["children"][node["follows"]]] if "follows" in node else node["children"]
         yield from (panel["name"] for panel in panels)
 
 
-def _link_findings(section: list[Node], homes: dict[str, list[Node]]) -> None:
+def _link_findings(section: Part, homes: dict[str, Part]) -> None:
     """A finding rests on the evidence of its section, or else on that of the sections that it links to.
 
     In a panel, it rests only on its own model's tables.
     """
-    own = _of_kind("evidence", section)
-    owners = {id(note): panel["model"] for panel in _of_kind("panel", section) for note in _of_kind("note", [panel])}
-    for note in (note for note in _of_kind("note", section) if note["role"] == "finding"):
+    owners = {id(node): panel["model"] for panel in section.of_kind["panel"] for node in walk([panel])}
+    for note in (note for note in section.of_kind["note"] if note["role"] == "finding"):
+        targets = (reference["target"] for reference in Part([note]).of_kind["reference"])
+        linked = dict.fromkeys(homes[target] for target in targets if target in homes)
+        evidence = section.of_kind["evidence"] or [node for home in linked for node in home.of_kind["evidence"]]
         model = owners.get(id(note))
-        linked = dict.fromkeys(reference["target"] for reference in _of_kind("reference", [note]))
-        evidence = own or [node for target in linked for node in _of_kind("evidence", homes.get(target, []))]
-        evidence = list({id(node): node for node in evidence}.values())
         tables = [table for node in evidence for table in node["tables"]]
         note["sources"] = [source for node in evidence for source in node["sources"]]
         note["tables"] = [table for table in tables if model is None or table.model in (None, model)]
@@ -146,14 +134,13 @@ def _number_figures(nodes: list[Node], last: int) -> int:
     return last
 
 
-def _define_terms(nodes: list[Node]) -> None:
+def _define_terms(whole: Part) -> None:
     definitions = read_phrases("glossary.yaml")
     by_lower = {name.lower(): meaning for name, meaning in definitions.items()}
-    for node in walk(nodes):
-        if node["kind"] == "glossary":
-            node["terms"] = sorted(definitions.items(), key=lambda item: item[0].lower())
-        elif node["kind"] == "term":
-            if node["name"].lower() not in by_lower:
-                hint = suggest(node["name"], definitions)
-                raise UserError(f"a template uses the term {node['name']!r}, which glossary.yaml lacks. {hint}")
-            node["definition"] = by_lower[node["name"].lower()]
+    for glossary in whole.of_kind["glossary"]:
+        glossary["terms"] = sorted(definitions.items(), key=lambda item: item[0].lower())
+    for term in whole.of_kind["term"]:
+        if term["name"].lower() not in by_lower:
+            hint = suggest(term["name"], definitions)
+            raise UserError(f"a template uses the term {term['name']!r}, which glossary.yaml lacks. {hint}")
+        term["definition"] = by_lower[term["name"].lower()]

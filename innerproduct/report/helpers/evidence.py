@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,7 @@ class Evidence(Selectors):
             return Node("foreign")
         files = {name: text for step in shown for name, text in _with_imports(self.run.steps[step].file).items()}
         sources = [{"file": name, "text": text} for name, text in files.items()]
-        tables = [table for step in shown for table in self._step_tables(step)]
+        tables = [table for step in shown for table in self._tables_of(step)]
         gaps = [gap for step in shown for gap in self._gaps(step)]
         gaps += self._not_run([step for step in shown if self.run.steps[step].needs_weights])
         return Node("blocks", [*gaps, Node("evidence", about=shown, sources=sources, tables=tables)])
@@ -82,6 +82,11 @@ class Evidence(Selectors):
             for name, step in self.run.steps.items()
             if name not in presented
         ]
+
+    @cached_property
+    def _tables_of(self) -> Callable[[str], list[Table]]:
+        """Several sections may rest on one step."""
+        return cache(lambda step: list(self._step_tables(step)))
 
     def _step_tables(self, step: str) -> Iterator[Table]:
         if self.run.steps[step].is_foundation:
