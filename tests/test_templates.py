@@ -17,7 +17,7 @@ from innerproduct.config.schema import defaults, load_schema
 from innerproduct.report import figures, filters, pages
 from innerproduct.report.build import build_report
 from innerproduct.report.helpers import Helpers
-from innerproduct.results.outcome import Folder
+from innerproduct.results.outcome import NOT_LISTED, Folder
 from tests.support.project import REPO
 
 VALUES = {
@@ -213,6 +213,11 @@ def test_a_section_says_what_a_models_runtime_would_do_otherwise():
         assert form.count("also quantises") == 2
         assert "a (it also quantises the activations and the KV cache, which was not run)" in form
         assert "a also quantises the activations and the KV cache, and that was not run here." in form
+
+
+def test_a_step_that_a_model_does_not_list_was_not_asked_for():
+    shown = text(build(SECTION, {"a": {"rank": {"skipped": NOT_LISTED}}, "b": {"rank": {"skipped": "it has none"}}}))
+    assert "rank was not asked for on a." in shown and "rank does not apply to b: it has none." in shown
 
 
 def test_a_steps_code_includes_the_files_that_it_imports():

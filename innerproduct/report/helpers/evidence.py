@@ -18,7 +18,7 @@ from innerproduct.report import filters
 from innerproduct.report.helpers.selectors import Selectors, has_result
 from innerproduct.report.tree import Node, Table
 from innerproduct.results.numbers import Numbers, leaves
-from innerproduct.results.outcome import FAILED, Folder
+from innerproduct.results.outcome import FAILED, NOT_LISTED, Folder
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 from innerproduct.text import visible
 
@@ -186,6 +186,8 @@ def _as_printed(value: Any) -> str:
 
 
 def _gap(step: str, outcome: str, reason: str, names: Node | None) -> Node:
+    if reason == NOT_LISTED and names:
+        return remark("gap", "The step ", filters.code(step), " was not asked for on ", names, ".")
     role, verb, link = ("failure", "failed", " on ") if outcome == FAILED else ("gap", "does not apply", " to ")
     return remark(role, "The step ", filters.code(step), f" {verb}", *([link, names] if names else []), f": {reason}.")
 
