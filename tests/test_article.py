@@ -241,3 +241,10 @@ def test_the_starter_article_holds(tmp_path):
     project.run()
     assert project.numbers["tally"]["reproduced"] == len(project.numbers["claims"]) > 5
     assert "Wang et al. (2022)" in pdf_text(project)
+
+
+def test_a_part_that_is_commented_out_is_not_among_the_articles_files():
+    Path("draft.md").write_text('# A {#a}\n{% include "kept.md" %}\n{# {% include "private.md" %} #}\n')
+    for name in ("kept.md", "private.md"):
+        Path(name).write_text("Words.")
+    assert article_files({"article": "draft.md"}) == [Path("draft.md"), Path("kept.md")]

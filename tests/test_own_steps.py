@@ -14,6 +14,7 @@ from safetensors import numpy as safetensors
 
 from innerproduct.pipeline import cache
 from innerproduct.pipeline.depfile import LIBRARIES, Depfile, Recorder
+from innerproduct.pipeline.keys import files_named_in
 from innerproduct.results.outcome import Outcome
 from tests.support.project import Project
 
@@ -110,9 +111,17 @@ def query(statement):
         return database.execute(statement).fetchall()
 
 
+def link(folder):
+    Path("data/latest").unlink(missing_ok=True)
+    Path("data/latest").symlink_to(folder)
+
+
 READS = {
     "a file": (lambda: Path("data/a.txt").read_text(), lambda: write("data/a.txt", "2")),
     "an absolute path": (lambda: Path("data/a.txt").resolve().read_bytes(), lambda: write("data/a.txt", "2")),
+    "a link to a folder": (lambda: Path("data/latest").resolve(), lambda: link(".")),
+    "a file's time": (lambda: Path("data/deep/a.txt").stat().st_mtime, lambda: os.utime("data/deep/a.txt", (1, 1))),
+    "a variable": (lambda: os.environ.get("OWN_STEPS_BLOCK"), lambda: os.environ.update(OWN_STEPS_BLOCK="2")),
     "pandas": (lambda: pd.read_csv("data/a.txt"), lambda: write("data/a.txt", "2")),
     "a glob": (lambda: list(Path("data").glob("*.txt")), lambda: write("data/b.txt")),
     "a walk": (lambda: list(os.walk("data")), lambda: write("data/deep/b.txt")),
@@ -127,9 +136,11 @@ READS = {
 
 
 @pytest.mark.parametrize(("read", "change"), READS.values(), ids=READS)
-def test_a_change_to_what_was_read_is_seen_and_no_other(read, change):
+def test_a_change_to_what_was_read_is_seen_and_no_other(read, change, monkeypatch):
+    monkeypatch.setenv("OWN_STEPS_BLOCK", "1")
     write("data/a.txt")
     write("data/deep/a.txt")
+    link("deep")
     tensors(1)
     query("create table a (b)")
     depfile = recorded(read)
@@ -191,3 +202,9 @@ def test_a_stale_key_is_passed_over_and_comes_back_with_its_files():
     write("a.txt", "2")
     Path(cache.entry_path("own", "abc")).unlink()  # or the report of the old result would pass for the new one's
     assert cache.usable_key("own", "abc", needs_depfile=True) != "abc"
+
+
+def test_a_file_that_a_query_names_is_watched():
+    write("data/a.db")
+    write("step.py", """QUERY = "attach 'data/a.db' as a\"""")
+    assert files_named_in([Path("step.py")]) == {Path("data/a.db")}

@@ -153,12 +153,15 @@ def test_a_folder_of_checkpoints(tmp_path):
         train(step)
     half = shutil.copytree(train(100), tmp_path / "whole") / "model.safetensors"
     (tmp_path / "run/checkpoint-100/model.safetensors").write_bytes(half.read_bytes()[:9000])
+    (shutil.copytree(tmp_path / "whole", tmp_path / "run/checkpoint-60") / "tokenizer.json").write_text("{")
     project.write("steps/own.py", OWN)
     models = [{"name": "run", "path": "run", "steps": ["own", "rank", "split"]}]
     track = ["own.corner", "rank.target.probability", "cases.accuracy"]
     project.configure(models=models, track=track, report={"chapters": ["series", "scores"]})
     said = project.run("--cores", "1").stderr
     assert "Left out: run@checkpoint-100" in said and "Left out: run@checkpoint-55: its files were deleted" in said
+    assert "Left out: run@checkpoint-60: its tokenizer.json is half written" in said
+    shutil.rmtree(tmp_path / "run/checkpoint-60")
 
     steps, prose = (10, 20, 30, 40, 50), project.prose
     corners = [row for row in rows(project.results / "series/run/series.csv") if row["number"] == "own.corner"]

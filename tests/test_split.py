@@ -288,7 +288,7 @@ def test_the_steps_on_one_prompt_share_one_pass():
     model.module.register_forward_pre_hook(lambda *_: passes.append(1))
     for step in ("attention", "cases", "lens", "split", "whole_word"):
         run(step, model)
-    assert len(passes) == 3  # the prompt, the cases, and their answers' later pieces
+    assert len(passes) == 4  # the prompt, the worked head before its turn, the cases, and their answers' later pieces
 
 
 def test_a_whole_word_and_the_models_own_next_tokens():

@@ -26,7 +26,11 @@ from innerproduct.sources.model_config import find_architecture, read_model_conf
 COMPARE_TEXT = "compare-text.txt"
 # An input that names a file outside the working folder is made to name its copy here.
 MOVED_INPUT = re.compile(r"inputs/[0-9a-f]{8}/.+")
-CREDENTIALS = re.compile(r"(.*\.(env|pem|key)|\.env\..*|\.netrc|\.git-credentials)", re.IGNORECASE)
+CREDENTIALS = re.compile(
+    r".*\.(env|pem|key)|\.env.*|\.netrc|\.git-credentials|id_(rsa|ed25519)|"
+    r"(secrets?|credentials?)\.(json|ya?ml|toml|ini)",
+    re.IGNORECASE,
+)
 # Libraries read these without Python, so that a run cannot see whether a step opened one that its input names.
 READ_UNSEEN = (".parquet", ".arrow", ".feather", ".h5", ".hdf5", ".nc")
 RESERVED = ("results", "config.yaml", "models.lock")

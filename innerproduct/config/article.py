@@ -19,6 +19,7 @@ from innerproduct.base.paths import RESULTS
 
 FRONT_MATTER = re.compile(r"\A\s*^---[ \t]*\n(?!\s*\n)(.*?\n)(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 COMMENT = re.compile("<!--.*?-->", re.DOTALL)
+JINJA_COMMENT = re.compile(r"\{#(?![\w:.-]+[^{}#]*\}).*?#\}", re.DOTALL)  # and not an id, as in {#results}
 INCLUDE = re.compile(r"""\{%-?\s*(?:include|import|from)\s+["']([^"']+)["']""")
 # The address of an image, straight after its caption or in a definition of its own.
 IMAGE = re.compile(r"\]:?[ \t]*\(?<?([^\n<>\[\]]+?\.(?:png|jpe?g|gif|webp|svg))(?=[\s>)]|\Z)", re.IGNORECASE)
@@ -37,7 +38,11 @@ class Article:
                 if file.is_file() and file.stat().st_size > limits.ARTICLE_BYTES:
                     raise UserError(f"{file} is larger than the limit of {limits.ARTICLE_BYTES:,} bytes. Split it.")
                 texts[file] = read_text(file, "report.article")
-                waiting += [part for part in map(self.beside, INCLUDE.findall(texts[file])) if part.is_file()]
+                waiting += [
+                    part
+                    for part in map(self.beside, INCLUDE.findall(JINJA_COMMENT.sub("", texts[file])))
+                    if part.is_file()
+                ]
         return texts
 
     @cached_property
@@ -72,7 +77,10 @@ class Article:
     def images(self) -> Iterator[Path]:
         """Both the author's own and the steps' figures, which lie under results/. Some may be missing."""
         for text in self.texts.values():
-            yield from (self.beside(unquote(address.strip())) for address in IMAGE.findall(COMMENT.sub("", text)))
+            yield from (
+                self.beside(unquote(address.strip()))
+                for address in IMAGE.findall(COMMENT.sub("", JINJA_COMMENT.sub("", text)))
+            )
 
     def beside(self, name: str) -> Path:
         return Path(os.path.relpath(self.file.parent / name))

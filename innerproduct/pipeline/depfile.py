@@ -18,7 +18,7 @@ from typing import Any
 
 from innerproduct.base.files import digest, file_sha256, read_checked, write_checked
 from innerproduct.base.hashes import settled_stamp, stamp
-from innerproduct.base.paths import CACHE
+from innerproduct.base.paths import CACHE, PACKAGE
 
 # A larger file is known by its stamp alone, which costs a second run of the step if it is only touched or copied.
 HASHED_BYTES = 64_000_000
@@ -28,6 +28,8 @@ UNSEEN_READS = {
 }
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+INSTALLED = LIBRARIES[2:]
+ASKS_FOR_TIMES = {"", "stat", "lstat", "getmtime", "getctime", "getatime"}
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Depfile:
     states: dict[str, str] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
     listings: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)  # of the environment, as digests: one may be a password
     opened: list[str] = field(default_factory=list)  # the files whose content was read, those in the key too
     folder: str | None = None  # the working folder, where an absolute path may have been made from it
     uncached: str | None = None  # why the result may not be used again
@@ -54,6 +57,7 @@ class Depfile:
         return (
             not self.uncached
             and self.folder in (None, str(Path.cwd()))
+            and all(digest(os.environ.get(name)) == value for name, value in self.variables.items())
             and all(_listing(Path(name)) == listing for name, listing in self.listings.items())
             and all(_state(Path(name)) == state or self._has_same_bytes(name) for name, state in self.states.items())
         )
@@ -69,6 +73,7 @@ class Recorder:
         self._in_key, self._home = in_key, Path.cwd()
         self._ignored = ("/proc/", "/sys/", f"{self._home / CACHE}/", f"{self._home}/.snakemake/")
         self._opened: set[str] = set()
+        self._timed: set[str] = set()
         self._made: set[Path] = set()
         self._written: set[Path] = set()
         self._new_folders: set[Path] = set()
@@ -82,7 +87,8 @@ class Recorder:
         sys.addaudithook(self._hear)
         with ExitStack() as undo:
             for name in ("stat", "lstat", "access"):
-                self._wrap(undo, [os], name, self._look)
+                self._wrap(undo, [os], name, self._stat)
+            self._wrap_environment(undo)
             self._wrap_native_readers(undo)
             self._on = True
             try:
@@ -137,6 +143,12 @@ class Recorder:
         self._open(Path(name))
         self._open(Path(f"{name}-wal"))
 
+    def _stat(self, path: Path) -> None:
+        """Where the user's code asks for a file's times, the same bytes no longer make it the same file."""
+        self._look(path)
+        if (called := _called_by_user()) is not None and called in ASKS_FOR_TIMES and (name := self._name(path)):
+            self._timed.add(name)
+
     def _look(self, path: Path) -> None:
         if (name := self._name(path)) and not name.startswith(LIBRARIES):
             self._note_state(name, path)
@@ -188,6 +200,19 @@ class Recorder:
             setattr(holder, name, noted)
             undo.callback(setattr, holder, name, original)
 
+    def _wrap_environment(self, undo: ExitStack) -> None:
+        """Only the variables that the user's own code reads. Libraries read many that change no result."""
+        kind = type(os.environ)
+        read, before = kind.__getitem__, dict(os.environ)
+
+        def noted(environment: Any, name: Any) -> Any:
+            if self._on and isinstance(name, str) and _called_by_user() is not None:
+                self.depfile.variables[name] = digest(before.get(name))
+            return read(environment, name)
+
+        kind.__getitem__ = noted  # type: ignore[method-assign,assignment]
+        undo.callback(setattr, kind, "__getitem__", read)
+
     def _wrap_native_readers(self, undo: ExitStack) -> None:
         """Those of the workflow's own libraries, which open files without Python."""
         import safetensors
@@ -202,12 +227,27 @@ class Recorder:
         for records in (depfile.states, depfile.hashes, depfile.listings):
             for name in [name for name in records if any(map(Path(name).absolute().is_relative_to, scratch))]:
                 del records[name]
+        depfile.hashes = {name: hashed for name, hashed in depfile.hashes.items() if name not in self._timed}
         files = [Path(name).absolute() for name in self._opened if Path(name).is_file()]
         depfile.opened = sorted(
             {str(file.relative_to(self._home) if file.is_relative_to(self._home) else file) for file in files}
         )
         if not depfile.uncached and not depfile.is_fresh():
             depfile.uncached = "read a file that changed while it ran"
+
+
+def _called_by_user() -> str | None:
+    """The function of the standard library that the user's code has called, "" for a direct call, or None."""
+    called = ""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        file = frame.f_code.co_filename
+        if file.startswith((*INSTALLED, f"{PACKAGE}/")) and file != __file__:
+            return None
+        if file.startswith((STANDARD_LIBRARY, "<frozen")):
+            called = frame.f_code.co_name
+        elif file != __file__:
+            return called
+    return None
 
 
 def _library_is_loading() -> bool:
@@ -224,7 +264,8 @@ def _path(key: str) -> Path:
 
 def _state(path: Path) -> str:
     try:
-        return str(stamp(path)) if path.is_file() else "folder" if path.is_dir() else str(path.exists())
+        state = str(stamp(path)) if path.is_file() else "folder" if path.is_dir() else str(path.exists())
+        return f"{state}, a link to {path.readlink()}" if path.is_symlink() else state
     except OSError as error:
         return str(error.strerror)
 

@@ -167,7 +167,9 @@ def files_named_in(code: Iterable[Path]) -> set[Path]:
     found = set()
     for file in code:
         strings = {node.value for node in ast.walk(parse(file)) if isinstance(node, ast.Constant)}
-        for text in (text for text in strings if isinstance(text, str)):
+        whole = [text for text in strings if isinstance(text, str)]
+        quoted = [name for text in whole for name in re.findall(r"'([^'\n]+)'", text)]  # as SQL names a file
+        for text in whole + quoted:
             with suppress(ValueError, OSError, RuntimeError):  # no path at all
                 found |= {path for path in (Path(text).expanduser(), file.parent / text) if path.is_file()}
     return found

@@ -55,7 +55,9 @@ def resolve_models(resolver: Resolver, entries: list[Entry], compared: Collectio
     sources, errors = dict[str, Source](), dict[str, UserError]()
     for entry in (entry for entry in entries if entry.found):
         try:
-            sources |= resolve([entry], not writes)
+            found = resolve([entry], not writes)
+            _check_json_is_whole(found[entry.name])
+            sources |= found
         except (UserError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error).removeprefix(f"model {entry.name!r}: ")
             errors[str(entry.series)] = UserError(f"model {entry.name!r}: {cause}")
@@ -81,6 +83,13 @@ def find_series(sources: list[Source], track: dict[str, bool]) -> list[Series]:
         logs = (_logged(members[each.model]) for each in reversed(revisions))
         found.append(Series(name, revisions, track, next(filter(None, logs), [])))
     return found
+
+
+def _check_json_is_whole(source: Source) -> None:
+    """A tokenizer is read only when the model is loaded, too late to leave its checkpoint out."""
+    for file in Path(source.folder).glob("*token*.json") if source.folder else []:
+        if not file.read_bytes().rstrip().endswith((b"}", b"]")):
+            raise UserError(f"its {file.name} is half written")
 
 
 def _say_download(series: str, sources: list[Source]) -> None:
