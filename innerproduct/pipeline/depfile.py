@@ -210,7 +210,7 @@ class Recorder:
                 self.depfile.variables[name] = digest(before.get(name))
             return read(environment, name)
 
-        kind.__getitem__ = noted  # type: ignore[method-assign,assignment]
+        kind.__getitem__ = noted  # type: ignore[method-assign]
         undo.callback(setattr, kind, "__getitem__", read)
 
     def _wrap_native_readers(self, undo: ExitStack) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.terminal import say
@@ -28,7 +29,7 @@ def model_entry(name: str, typed: Typed, dtype: str = "float32") -> dict[str, st
     return entry | {"repo": address} | ({"revision": revision} if revision else {})
 
 
-def resolve_typed(*entries: dict[str, str], memory: int | None = None) -> list[Source]:
+def resolve_typed(*entries: dict[str, Any], memory: int | None = None) -> list[Source]:
     """Of `model_entry`. Nothing is locked or hashed. Every model is checked before any weights are downloaded."""
     resolver = Resolver(defaults(load_schema("config"))["inputs"], memory=memory, pinned=False)
     try:
