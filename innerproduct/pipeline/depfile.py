@@ -252,9 +252,11 @@ def _called_by_user() -> str | None:
 
 def _library_is_loading() -> bool:
     """What a library reads as it is imported, such as the time zone, is the machine's and not the user's."""
-    modules = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "<module>")
-    # Under a test runner or a console script, the outermost module is a library's too, and is not being imported.
-    return any(code.co_filename.startswith(LIBRARIES) for code in list(modules)[:-1][:1])
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "<module>")
+    # A console script or a test runner is a library's module too, but nothing is importing it.
+    if (module := next(frames, None)) is None or module.f_back is None:
+        return False
+    return module.f_code.co_filename.startswith(LIBRARIES) and "importlib" in module.f_back.f_code.co_filename
 
 
 def _path(key: str) -> Path:
