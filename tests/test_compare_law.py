@@ -9,6 +9,9 @@ import torch
 import transformers
 
 from innerproduct.base.errors import UserError
+from innerproduct.diff.pair import Pair
+from innerproduct.diff.quant_check import residual
+from innerproduct.formats.protocol import Grid
 from innerproduct.formats.registry import open_weights
 from tests.support import gguf_files, packing, tiny
 from tests.support.direct import source_of
@@ -225,3 +228,27 @@ def test_what_is_inert_or_saved_again_passes(gemma, tmp_path):
     for kind in (transformers.AutoModelForCausalLM, transformers.AutoTokenizer):
         kind.from_pretrained(gemma).save_pretrained(tmp_path / "again")
     assert compare(gemma, tmp_path / "again").verdict == "identical"
+
+
+def in_four_bits(matrix):
+    groups = matrix.unflatten(1, (-1, 64))
+    step = groups.abs().amax(2, keepdim=True) / 7
+    return ((groups / step).round() * step).flatten(1)
+
+
+def test_a_wide_bound_does_not_excuse_columns_that_were_scaled():
+    torch.manual_seed(0)
+    original, wide = torch.randn(256, 640), (None, Grid(4, (1, 64), 3.0, 0.25, compensated=True))
+    compensated, smoothed = original + 0.1 * torch.randn(256, 640), original * (0.15 * torch.randn(640)).exp()
+    levels = [residual(Pair(original, in_four_bits(changed), wide)).level for changed in (compensated, smoothed)]
+    assert levels == ["quantised", "changed"]
+
+
+@pytest.mark.parametrize(("size", "level"), [(0.001, "quantised"), (0.03, "changed")])
+def test_a_group_may_change_sign_only_below_the_rounding_of_its_scale(size, level):
+    torch.manual_seed(0)
+    original = torch.randn(256, 640)
+    original[0] *= size
+    stored = in_four_bits(original)
+    stored[0] *= -1
+    assert residual(Pair(original, stored, (None, Grid(4, (1, 64), 0.22, 0.22, floor=0.02)))).level == level

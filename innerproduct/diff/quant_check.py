@@ -97,7 +97,7 @@ def _quantised(pair: Pair, rounding: Rounding) -> Residual | None:
     errors, allowed = rounding.bounds(th.FITTED_BOUND if pair.fitted else 1)
     if (errors > allowed).any():
         return None
-    inversions, ties = _inversions_and_ties(original, rounded)
+    inversions, ties = _inversions_and_ties(_above_floor(rounding), rounded)
     steps = _Steps.of(_groups(original, th.RUN), _groups(rounded, th.RUN))
     # Ties show the grid's step. A smooth distortion keeps the order too, but makes none.
     coarse_enough = pair.gap <= (steps.ties + steps.splits + 4) / steps.pairs
@@ -113,9 +113,28 @@ def _quantised(pair: Pair, rounding: Rounding) -> Residual | None:
         most, sizes = max(th.COMPENSATED_GAP / 2**grid.bits, th.FLOAT8_GAP * (grid.bits == 8)), original.norm(dim=1)
         rows = (rounded - original).norm(dim=1) <= th.BESIDE_PEERS * most * sizes.clamp(min=sizes.median())
         loose = (loose or pair.gap <= most) and bool(rows.all())
-    if loose and not (pair.matrices and low_rank(original, rounded, th.RANK_BESIDE_ROUNDING)):
-        return Residual(QUANTISED)
-    return None
+    if loose and pair.matrices:
+        loose = not low_rank(original, rounded, th.RANK_BESIDE_ROUNDING) and not _columns_are_scaled(original, rounded)
+    return Residual(QUANTISED) if loose else None
+
+
+def _above_floor(rounding: Rounding) -> Tensor:
+    """The original, with zeros for each group whose scale is lost in the scales' own rounding, and may change sign."""
+    original, floor = rounding.original, rounding.grid.floor if rounding.grid else 0
+    if not floor or not (lost := tile_max(original.abs(), rounding.tile) <= floor).any():
+        return original
+    return original.masked_fill(spread_over(lost, rounding.tile, original.shape), 0)
+
+
+def _columns_are_scaled(original: Tensor, rounded: Tensor) -> bool:
+    """Rounding knows nothing of a value's column. A smoothing scale that was folded into one side only does."""
+    if len(original) < th.RUN:
+        return False
+    rows = evenly(len(original), RANK_SIDE)
+    a, error = original[rows].double(), (rounded[rows] - original[rows]).double()
+    error -= a * (a * error).sum() / a.square().sum()  # coarse grids shrink every value alike
+    explained = (a * error).sum(0).square() / (a.square().sum(0) * error.square().sum(0))
+    return bool(explained.nan_to_num(0).median() > th.COLUMN_GAIN)
 
 
 def _roundings(pair: Pair) -> Iterator[Rounding]:

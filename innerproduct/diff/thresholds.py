@@ -57,6 +57,8 @@ RANK_CLIFF = 1.6
 LOW_RANK = 0.6
 # Share of a squared change that its low-rank part must have: beside quantising, and alone.
 RANK_BESIDE_ROUNDING, RANK_ALONE = 0.05, 0.7
+# Of the median column's squared error, the share that one factor may explain. By chance it is under 1 / rows.
+COLUMN_GAIN = 0.15
 
 # Damage
 

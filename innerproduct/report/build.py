@@ -79,8 +79,9 @@ def _fits(step: str, run: Run, template: str) -> bool:
 
     class Watched(dict[str, Any]):
         def __getitem__(self, key: str) -> Any:
+            value = super().__getitem__(key)  # asking whether it failed is no reading of it
             read.append(key)
-            return super().__getitem__(key)
+            return value
 
     view = _as_shipped_templates_see(run)
     for results in (view.numbers["foundations"], *view.numbers["models"].values()):
