@@ -16,7 +16,7 @@ from innerproduct.step import Result
 
 def measure(model):
     with open("processes", "a") as processes:
-        processes.write(f"{os.getppid()}\\n")
+        processes.write(f"{os.getpid()}\\n")
     for _ in range(2000):
         if len(set(Path("processes").read_text().splitlines())) > 1:
             return Result({"side_by_side": True})

@@ -40,7 +40,7 @@ def test_no_claim_differs_and_only_those_about_absent_weights_are_not_run(defaul
         assert numbers["tally"] == {"reproduced": reproduced, "differs": 0, "not run": not_run}
         assert waiting == {"the weights of lfm2.5-230m could not be fetched"}
         assert lfm2["source"]["reason"] in default.outcome.stderr
-        assert "lfm2.5-230m could not be fetched" in default.prose[:3000]
+        assert default.prose.index("lfm2.5-230m could not be fetched") < default.prose.index("How could a program tell")
         assert default.prose.index(lfm2["source"]["reason"]) > default.prose.rindex("Provenance")
     assert default.outcome.stderr.splitlines()[-1].startswith(f"Claims: {numbers['tally']['reproduced']} reproduced")
     assert not (default.folder / "models.lock").exists()
