@@ -252,3 +252,30 @@ def test_a_group_may_change_sign_only_below_the_rounding_of_its_scale(size, leve
     stored = in_four_bits(original)
     stored[0] *= -1
     assert residual(Pair(original, stored, (None, Grid(4, (1, 64), 0.22, 0.22, floor=0.02)))).level == level
+
+
+YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "original_max_position_embeddings": 1024}
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "verdict"),
+    [
+        ("qwen2", {"rope_parameters": YARN}, "identical"),
+        ("qwen2", {"rope_parameters": YARN | {"beta_fast": 8.0}}, "faulty"),
+        ("phi3", {}, "identical"),
+        ("phi3", {"sliding_window": 4}, "faulty"),
+    ],
+)
+def test_a_setting_that_llama_cpp_would_not_run(tmp_path, family, changes, verdict):
+    module = gguf_files.module(family, max_position_embeddings=4096, **changes)
+    gguf_files.save(tmp_path / "model.gguf", module)
+    assert compare(tiny.save(tmp_path / "original", module), tmp_path / "model.gguf").verdict == verdict
+
+
+def test_a_group_size_that_is_not_the_tensors(tmp_path):
+    layer, values = packing.with_recorded_layer(tmp_path / "packed", "autogptq-4")
+    module = tiny.module(intermediate_size=64)
+    module.get_submodule(layer).weight.data = values.float()
+    wrong = packing.RECORDED["autogptq-4"] | {"group_size": 64}
+    found = compare(tiny.save(tmp_path / "plain", module), altered(tmp_path / "packed", quantization_config=wrong))
+    assert found.verdict == "faulty" and "group_size" in " ".join(fault.summary for fault in found.faults)
