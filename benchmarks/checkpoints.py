@@ -40,7 +40,7 @@ def watched_build(folder: Path, **settings: Any) -> tuple[float, float]:
         while not done.wait(0.5):
             with suppress(psutil.Error):
                 held = (child.memory_full_info() for child in psutil.Process().children(recursive=True))
-                peak.append(sum(getattr(one, "pss", one.uss) for one in held))
+                peak.append(sum(getattr(info, "pss", info.uss) for info in held))
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -13,9 +13,9 @@ PAIR = (
 )
 BARE = """
 import sys, torch, transformers
-named = [dict(zip(("pretrained_model_name_or_path", "revision"), one.split("@"))) for one in sys.argv[2:]]
+named = [dict(zip(("pretrained_model_name_or_path", "revision"), typed.split("@"))) for typed in sys.argv[2:]]
 ids = transformers.AutoTokenizer.from_pretrained(**named[0])(open(sys.argv[1], encoding="utf-8").read())["input_ids"]
-models = [transformers.AutoModelForCausalLM.from_pretrained(**one, dtype=torch.float32) for one in named]
+models = [transformers.AutoModelForCausalLM.from_pretrained(**name, dtype=torch.float32) for name in named]
 kls = []
 with torch.no_grad():
     for window in torch.tensor([ids]).split(512, 1):

@@ -59,7 +59,7 @@ def models(folder: str, kind: str) -> None:
     tokenizer = load_tokenizer(smollm2())
     sizes = {"large": (2048, 5632, 28, 32), **{f"tiny{seed}": (32, 48, 2, 4) for seed in range(40)}}
     for seed, (name, (width, inner, blocks, heads)) in enumerate(
-        one for one in sizes.items() if one[0].startswith(kind)
+        entry for entry in sizes.items() if entry[0].startswith(kind)
     ):
         torch.manual_seed(seed)
         shape = {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": blocks}

@@ -37,7 +37,7 @@ def cost_of(*command: str, folder: Path, environment: dict[str, str] | None = No
         child = psutil.Popen(command, cwd=folder, env=os.environ | (environment or {}), stdout=stream, stderr=stream)
         while memory and child.poll() is None:
             with suppress(psutil.Error):
-                held = [one.memory_full_info() for one in (child, *child.children(recursive=True))]
+                held = [process.memory_full_info() for process in (child, *child.children(recursive=True))]
                 peak = max(peak, sum(getattr(one, "pss", one.uss) for one in held))  # shared pages count once
             time.sleep(0.25)
         child.communicate()
@@ -61,7 +61,7 @@ def in_turn(repeats: int, *cases: Callable[[int], Cost]) -> list[Cost]:
     """Each case's median time and highest peak. They take turns, so a machine's slow spell falls on all alike."""
     rounds = [[case(repeat) for case in cases] for repeat in range(repeats)]
     return [
-        Cost(statistics.median(one.seconds for one in costs), max(one.peak_gb for one in costs))
+        Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_gb for cost in costs))
         for costs in zip(*rounds, strict=True)
     ]
 

@@ -48,7 +48,7 @@ def matrices_by_block_kind(anatomy: Anatomy, tokens: int | None = None) -> list[
     for kind in anatomy.block_kinds:
         first = kind.blocks[0]
         matrices: dict[str, dict[str, Any]] = {}
-        for operation in (one for one in anatomy.in_block(first) if one.kind == kinds.WEIGHT):
+        for operation in (ran for ran in anatomy.in_block(first) if ran.kind == kinds.WEIGHT):
             name = anatomy.local_name(operation.matrix_name())
             sizes = {"inputs": operation.inputs, "outputs": operation.outputs, "count": operation.pieces}
             matrix = matrices.setdefault(operation.name, {"name": name, **sizes, "shape": operation.stored_shape})

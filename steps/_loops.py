@@ -13,6 +13,14 @@ KEYS: list[list[float]] = [[2, 0], [0, 2], [-1, 0]]
 VALUES: list[list[float]] = [[10, 0], [0, 10], [5, 5]]
 
 TEMPERATURES = (0.5, 1, 2)
+# The small matrices.
+GRID = [[1, 2, 3], [4, 5, 6]]
+ROWS = [[1, 1, 1], [1, 0, -1]]  # "what is the total?" and "how much larger is the first than the last?"
+
+
+def spelling_score(a: str, b: str) -> int:
+    """At how many positions both words have the same letter."""
+    return sum(x == y for x, y in zip(a, b, strict=False))
 
 
 def dot(a: Sequence[float], b: Sequence[float]) -> float:
@@ -20,6 +28,14 @@ def dot(a: Sequence[float], b: Sequence[float]) -> float:
     for i in range(len(a)):
         total += a[i] * b[i]
     return total
+
+
+def apply(rows: Sequence[Sequence[float]], x: Sequence[float]) -> list[float]:
+    return [dot(row, x) for row in rows]
+
+
+def transpose(grid: Sequence[Sequence[float]]) -> list[list[float]]:
+    return [[row[column] for row in grid] for column in range(len(grid[0]))]
 
 
 def softmax(scores: list[float], temperature: float = 1) -> list[float]:

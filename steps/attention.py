@@ -21,24 +21,24 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     example = model.tokens.example(prompt, target, rival)
     ids = example.prompt
     attended, tokens = model.attention(ids), model.tokens.pieces(ids)
-    if not all(one.weights.isfinite().all() for one in attended):
+    if not all(attention.weights.isfinite().all() for attention in attended):
         raise DoesNotApply("some attention weights are not finite")
     heads: dict[int, list[tuple[Attended, int]]] = {}
-    for one in attended:
-        heads.setdefault(one.block, []).extend((one, head) for head in range(len(one.weights)))
+    for attention in attended:
+        heads.setdefault(attention.block, []).extend((attention, head) for head in range(len(attention.weights)))
 
     block, head, chosen = next(iter(heads)), 0, "first"
     with suppress(DoesNotApply):
         for top in model.split(example).largest_heads(1):
             block, head, chosen = top["block"], top["head"], "largest share"
 
-    weights = {at: torch.stack([one.weights[i] for one, i in own]) for at, own in heads.items()}
+    weights = {at: torch.stack([attention.weights[i] for attention, i in own]) for at, own in heads.items()}
     numbers: dict[str, Any] = {
         "tokens": tokens,
         "blocks": [{"block": at, "weights": to_store(rows)} for at, rows in weights.items()],
         "unread_blocks": [at for at in model.anatomy(ids).attending_blocks if at not in heads],
         "heads": sum(map(len, heads.values())),
-        **worst(one.check for one in attended).numbers(),
+        **worst(attention.check for attention in attended).numbers(),
         "on_first_token": torch.cat([rows[:, 0] for rows in weights.values()]).mean(),
         "worked": {"block": block, "head": head, "chosen": chosen, **worked(*heads[block][head], tokens)},
         **({"spread": spread(attended)} if len(ids) > 1 else {}),
@@ -70,43 +70,49 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     return Result(numbers, {"worked": numbers["worked"]["keys"], "heads": every_head})
 
 
-def worked(one: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
-    weights, values = one.by_hand[head], one.first_values[head]
+def worked(attention: Attended, head: int, tokens: list[str]) -> dict[str, Any]:
+    weights, values = attention.by_hand[head], attention.first_values[head]
     shown = sorted(weights.argsort(descending=True, stable=True)[:SHOWN].tolist())
     keys = [
         {
             "position": at,
             "token": tokens[at],
-            "product": one.products[head, at],
-            "scaled": one.products[head, at] * one.scale,
-            "masked": one.scores[head, at] == -torch.inf,
-            "score": one.scores[head, at],
+            "product": attention.products[head, at],
+            "scaled": attention.products[head, at] * attention.scale,
+            "masked": attention.scores[head, at] == -torch.inf,
+            "score": attention.scores[head, at],
             "weight": weights[at],
             "value": values[at],
         }
         for at in shown
     ]
-    top, by_root = int(weights.argmax()), abs(one.scale * one.size**0.5 - 1) < 1e-6
-    findings = {"by_root": by_root, "by_other": not by_root, "window": bool((one.scores[head] == -torch.inf).any())}
-    return {
-        "head_size": one.size,
-        "scale": one.scale,
+    top, by_root = int(weights.argmax()), abs(attention.scale * attention.size**0.5 - 1) < 1e-6
+    findings = {
         "by_root": by_root,
-        "findings": findings | {extra.replace(" ", "_"): extra in one.extras for extra in EXTRAS},
-        "extras": one.extras,
+        "by_other": not by_root,
+        "window": bool((attention.scores[head] == -torch.inf).any()),
+    }
+    return {
+        "head_size": attention.size,
+        "scale": attention.scale,
+        "by_root": by_root,
+        "findings": findings | {extra.replace(" ", "_"): extra in attention.extras for extra in EXTRAS},
+        "extras": attention.extras,
         "keys": keys,
         "top": keys[shown.index(top)],
-        "terms": [{"q": q, "k": k} for q, k in one.terms[head].T[:3]],
+        "terms": [{"q": q, "k": k} for q, k in attention.terms[head].T[:3]],
         "all_weights": weights.sum(),  # less than 1 where a sink takes the rest
         "weighted_sum": weights @ values,
-        "output": one.first_output[head],
-        "corner": one.corner[head],
-        **one.check.numbers(),
+        "output": attention.first_output[head],
+        "corner": attention.corner[head],
+        **attention.check.numbers(),
     }
 
 
 def first_token(attended: list[Attended], weight: float, tokens: int) -> dict[str, Any]:
-    ratios = torch.cat([one.value_lengths[:, 0] / one.value_lengths[:, 1:].mean(1) for one in attended])
+    ratios = torch.cat(
+        [attention.value_lengths[:, 0] / attention.value_lengths[:, 1:].mean(1) for attention in attended]
+    )
     ratio, draws = float(ratios.nanmedian()), draws_attention(weight, tokens)
     findings = {
         "draws": draws,
@@ -120,9 +126,9 @@ def first_token(attended: list[Attended], weight: float, tokens: int) -> dict[st
 
 def spread(attended: list[Attended]) -> dict[str, Any]:
     """Of q · k over the keys, in each head of the first one's size; and how sharp softmax is, scaled or not."""
-    alike = [one for one in attended if one.size == attended[0].size]
-    products = torch.cat([one.products for one in alike])
-    masked = torch.cat([one.scores for one in alike]) == -torch.inf
+    alike = [attention for attention in attended if attention.size == attended[0].size]
+    products = torch.cat([attention.products for attention in alike])
+    masked = torch.cat([attention.scores for attention in alike]) == -torch.inf
     spreads, size = products.std(1), attended[0].size
     raw, scaled = ((products / by).masked_fill(masked, -torch.inf).softmax(1).amax(1).mean() for by in (1, size**0.5))
     ends = {"lowest": spreads.min(), "median": spreads.quantile(0.5), "highest": spreads.max()}

@@ -41,7 +41,7 @@ def measure(model: Model, prompt: str, other_prompt: str, target: str, *, rival:
         "solo_drift": drift,
         "solo_agrees": drift <= max(1e-4, 4 * torch.finfo(model.dtype).eps),
     }
-    table = [{"prompt": row, "position": at, **one.numbers()} for (row, at), one in zip(places, alone, strict=True)]
+    table = [{"prompt": row, "position": at, **check.numbers()} for (row, at), check in zip(places, alone, strict=True)]
     as_alone = numbers["tokens_equal"] == len(places)
     numbers["findings"] = {
         "as_alone": as_alone,

@@ -2,10 +2,7 @@
 
 from innerproduct.step import Result
 
-
-def spelling_score(a: str, b: str) -> int:
-    """At how many positions both words have the same letter."""
-    return sum(x == y for x, y in zip(a, b, strict=False))
+from ._loops import spelling_score
 
 
 def measure() -> Result:

@@ -4,8 +4,7 @@ import math
 
 from innerproduct.step import Result
 
-from ._loops import W, X
-from .matrix import apply
+from ._loops import W, X, apply
 
 
 def measure() -> Result:

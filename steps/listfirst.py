@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from innerproduct.step import Result
 
-from .flipgrid import GRID, transpose
-from .matrix import apply
+from ._loops import GRID, apply, transpose
 
 
 def list_first(x: Sequence[float], grid: Sequence[Sequence[float]]) -> list[float]:

@@ -1,14 +1,8 @@
 """A matrix times a vector is one dot product for each row."""
 
-from collections.abc import Sequence
-
 from innerproduct.step import Result
 
-from ._loops import dot
-
-
-def apply(rows: Sequence[Sequence[float]], x: Sequence[float]) -> list[float]:
-    return [dot(row, x) for row in rows]
+from ._loops import apply
 
 
 def measure() -> Result:

@@ -9,7 +9,7 @@ from innerproduct.model import Model
 from innerproduct.step import Result
 
 from ._closeness import near_limit, places, random_pair_cosines, unit, vectors_of
-from .exact import spelling_score
+from ._loops import spelling_score
 
 KEY_NUMBERS = [
     "pairs[a][b].closeness",

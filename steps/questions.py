@@ -2,9 +2,7 @@
 
 from innerproduct.step import Result
 
-from .matrix import apply
-
-ROWS = [[1, 1, 1], [1, 0, -1]]  # "what is the total?" and "how much larger is the first than the last?"
+from ._loops import ROWS, apply
 
 
 def measure() -> Result:

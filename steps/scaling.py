@@ -21,7 +21,7 @@ def measure() -> Result:
         q, k = random.standard_normal((QUERIES, 1, d)), random.standard_normal((QUERIES, KEYS, d))
         scores = (q * k).sum(-1)  # [queries, keys]
         # Each query's weights from largest to smallest, averaged over the queries.
-        raw, scaled = (np.sort(softmax(one))[:, ::-1].mean(0) for one in (scores, scores / math.sqrt(d)))
+        raw, scaled = (np.sort(softmax(row))[:, ::-1].mean(0) for row in (scores, scores / math.sqrt(d)))
         spread = {"d": d, "std": scores.std(), "expected": math.sqrt(d)}
         cases.append({**spread, "top_raw": raw[0], "top_scaled": scaled[0], "raw": raw, "scaled": scaled})
     return Result({"queries": QUERIES, "keys": KEYS, "cases": cases}, {"scaling": cases})

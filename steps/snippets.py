@@ -95,7 +95,9 @@ def write(model: Model, prompt: str, example: Example, pairs: list[list[str]]) -
         if part.router is None and is_layer(part.widening):
             codes["layer"] = start + LAYER.format(**about(part.widening))
     in_blocks = [
-        one.operation for one in anatomy.square_matrices() if anatomy.block_of(one.operation.module) is not None
+        square.operation
+        for square in anatomy.square_matrices()
+        if anatomy.block_of(square.operation.module) is not None
     ]
     if in_blocks and is_layer(in_blocks[0]):
         codes["flip"] = start + FLIP.format(**about(in_blocks[0]))

@@ -4,8 +4,7 @@ import numpy as np
 
 from innerproduct.step import Result
 
-from .flipgrid import GRID, transpose
-from .matrix import apply
+from ._loops import GRID, apply, transpose
 
 
 def measure() -> Result:

@@ -4,8 +4,7 @@ import numpy as np
 
 from innerproduct.step import Result
 
-from .matrix import apply
-from .questions import ROWS
+from ._loops import ROWS, apply
 
 
 def measure() -> Result:

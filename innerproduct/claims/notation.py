@@ -180,7 +180,7 @@ def as_published(published: Published, measured: Any, telling: bool = False) -> 
         items = published if isinstance(published, list) else _split(published)
         if not items:
             return None
-        shown = [as_published(items[min(place, len(items) - 1)], one, telling) for place, one in enumerate(measured)]
+        shown = [as_published(items[min(place, len(items) - 1)], item, telling) for place, item in enumerate(measured)]
         ends = "[]" if isinstance(published, list) else _brackets(published.strip()) or ("", "")
         return None if None in shown else ends[0] + ", ".join(map(str, shown)) + ends[1]
     if isinstance(measured, bool) or not isinstance(measured, int | float) or isinstance(published, list):

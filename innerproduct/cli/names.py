@@ -38,7 +38,7 @@ def names(words: list[str], model: str | None, all: bool, configfile: list[Path]
             for name, phrase, value in worded
             if not any(_misses(word, f"{name} {phrase}", value) for word in words)
         ]
-    shown = matching if all or len(matching) <= 50 else [one for one in matching if not LATE_ITEM.search(one[0])]
+    shown = matching if all or len(matching) <= 50 else [entry for entry in matching if not LATE_ITEM.search(entry[0])]
     for name, value in shown:
         print(visible(f"{name} = {shortened(json.dumps(value, ensure_ascii=False), 80)}"))
     if len(shown) < len(matching):

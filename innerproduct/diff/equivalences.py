@@ -144,11 +144,11 @@ def _as_folded(vector: TensorDiff, kept: list[TensorDiff], weights: WeightsDiff)
             return replace(vector, level=ROUNDING)
         sides = [side for edit in matrix.edits for side in edit.factors or () if side.shape == a.shape]
         # Some families store a gain less 1. A factor for rows and one for columns are each known only up to a constant.
-        for factors, power, one in itertools.product(sides, (1, -1), (0, 1)):
-            mirrored = (a + one) * factors**power
-            mirrored *= ((b + one) / mirrored).nanmedian()
+        for factors, power, offset in itertools.product(sides, (1, -1), (0, 1)):
+            mirrored = (a + offset) * factors**power
+            mirrored *= ((b + offset) / mirrored).nanmedian()
             allowed = max(th.FOLD_ERROR, th.FOLD_ERROR_BY_GAP * matrix.left) * mirrored.abs()
-            if ((b + one - mirrored).abs() <= allowed.clamp(min=th.FOLD_ERROR * float(allowed.median()))).all():
+            if ((b + offset - mirrored).abs() <= allowed.clamp(min=th.FOLD_ERROR * float(allowed.median()))).all():
                 return replace(vector, level=ROUNDING)
     return replace(vector, level=CHANGED)
 

@@ -154,8 +154,6 @@ REWRITE_GAP_IN_SCORES = 0.005
 FIT_IN_OUTPUT = 1.5
 # Relative error of each gain that a fold changed: this, or so many times the gap that the fit leaves.
 FOLD_ERROR, FOLD_ERROR_BY_GAP = 0.03, 4
-# Gap of the scores, below which two ways to run the same weights agree.
-SAME_OUTPUTS = 1e-5
 # Times ε, and at least the second: how far scores worked out from the output layer may be from the model's own.
 ROUNDING_OF_OUTPUT, SAME_SCORES = 4, 1e-4
 # Rounding builds up from module to module. A gap this many times the largest before it is more than that.

@@ -24,7 +24,7 @@ def fill(module: Module, source: Source, room: int, held: int = 0) -> "Offload |
     blocks = [block for stack in sorted(_stacks(module), key=_bytes, reverse=True) for block in stack if _bytes(block)]
     inside = {id(parameter) for block in blocks for parameter in block.parameters()}
     outside = [tensor for tensor in (*module.parameters(), *module.buffers()) if id(tensor) not in inside]
-    tables = sum(one.nbytes for one in outside)
+    tables = sum(tensor.nbytes for tensor in outside)
     kept = fit.blocks_that_stay(tables, [*map(_bytes, blocks)], room, source.dtype, held)
     wanted = [*outside, *(parameter for block in blocks[:kept] for parameter in block.parameters())]
     # The largest first, while there is most room for a tensor's stored form beside its values.

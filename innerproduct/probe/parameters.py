@@ -21,7 +21,7 @@ class Parameter:
 def parameters_by_role(anatomy: Anatomy, module: Any, tokens: int) -> list[Parameter]:
     """`module` is the traced model, or the loaded one, whose checkpoint decides whether the output layer is tied."""
     products = {operation.name: operation for operation in anatomy.weights}
-    other_uses = {one.name: one.kind for one in anatomy.trace.of_kind(kinds.LOOKUP, kinds.CONVOLUTION)}
+    other_uses = {use.name: use.kind for use in anatomy.trace.of_kind(kinds.LOOKUP, kinds.CONVOLUTION)}
     shares = _expert_shares(anatomy, tokens)
     table = module.get_input_embeddings().weight
     head = getattr(module.get_output_embeddings(), "weight", None)

@@ -56,7 +56,7 @@ def watching(model: torch.nn.Module, ids: Tensor, on_product: Callable[[Product]
         if isinstance(x, Tensor) and weight is not None and _fits(x, weight, y):
             # A layer that multiplied nothing at all has broken its promise too.
             promised = Operation(WEIGHT, name, f"{name}.weight", inputs=weight.shape[1], outputs=len(weight))
-            own = [one.operation for one in products if model.get_parameter(one.operation.name) is layer.weight]
+            own = [seen.operation for seen in products if model.get_parameter(seen.operation.name) is layer.weight]
             products = [Product([*own, promised][0], 0, x, weight, layer.bias, y, whole_layer=True)]
         with _disable_current_modes():
             for product in products:

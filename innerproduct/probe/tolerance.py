@@ -84,7 +84,7 @@ def coarsest(*dtypes: torch.dtype) -> torch.dtype:
 def worst(agreements: Iterable[Agreement]) -> Agreement:
     listed = list(agreements)
     return Agreement(
-        max((one.verdict for one in listed), key=BEST_FIRST.index),
-        max(one.gap for one in listed),
-        max(one.share_of_bound for one in listed),
+        max((agreement.verdict for agreement in listed), key=BEST_FIRST.index),
+        max(agreement.gap for agreement in listed),
+        max(agreement.share_of_bound for agreement in listed),
     )

@@ -81,6 +81,6 @@ def listed(a: str, b: str, outcome: Outcome, models: dict[str, Numbers]) -> Numb
 def verdict_lines(comparisons: list[Numbers]) -> list[str]:
     """For the terminal, worst first."""
     return [
-        f"{one['b']} against {one['a']}. {one.get('sentence') or f'Not compared: {Outcome.read(one).reason}'}"
-        for one in sorted(comparisons, key=lambda one: -graveness(one))
+        f"{pair['b']} against {pair['a']}. {pair.get('sentence') or f'Not compared: {Outcome.read(pair).reason}'}"
+        for pair in sorted(comparisons, key=lambda pair: -graveness(pair))
     ]

@@ -24,9 +24,9 @@ def plot(result: dict[str, Any]) -> dict[str, Figure]:
 def plot_pairs(results: dict[tuple[str, str], dict[str, Any]]) -> dict[str, Figure]:
     """KL against size, where a model has several quantisations."""
     by_reference: dict[str, list[tuple[float, float, float, str]]] = {}
-    for (a, b), one in results.items():
-        if one["verdict"] == "quantised" and one["effect"]["kl_mean"]:
-            point = one["bits_per_weight"][1], one["effect"]["kl_mean"], one["effect"]["kl_error"], b
+    for (a, b), pair in results.items():
+        if pair["verdict"] == "quantised" and pair["effect"]["kl_mean"]:
+            point = pair["bits_per_weight"][1], pair["effect"]["kl_mean"], pair["effect"]["kl_error"], b
             by_reference.setdefault(a, []).append(point)
     by_reference = {name: points for name, points in by_reference.items() if len(points) > 1}
     if not by_reference:

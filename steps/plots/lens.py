@@ -5,12 +5,10 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from innerproduct.plotting import BLUE, framed
 
-STANDARD = ["lens"]
-
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
     figure, axes = framed(2.3, left=0.8)
-    blocks, ranks = ([one[key] for one in result["blocks"]] for key in ("block", "rank"))
+    blocks, ranks = ([block[key] for block in result["blocks"]] for key in ("block", "rank"))
     axes.plot(blocks, ranks, "o-", color=BLUE, markersize=3, clip_on=False)
     axes.set(xlabel="after block", ylabel="target's rank", yscale="log", ylim=(result["scores"], 0.7))
     ticks = [10**power for power in range(len(str(result["scores"])))]

@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 
 from innerproduct.plotting import BLUE, GREY, INK, ORANGE, WIDTH, framed, heat_map, label
 
-STANDARD = ["split"]
 MIXER, FEED_FORWARD, PLAIN = "#cfe5f3", "#fbe8c0", "#eeeeee"
 # In inches.
 ROW, BOX, STREAM, LEFT = 0.34, 0.22, 0.42, 0.85

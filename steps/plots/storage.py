@@ -5,8 +5,6 @@ from matplotlib.figure import Figure
 
 from innerproduct.plotting import BLUE, GREY, INK, RED, canvas
 
-STANDARD = ["storage"]
-
 
 def plot(result: dict[str, Any]) -> dict[str, Figure]:
     figures = {}

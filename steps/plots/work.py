@@ -19,7 +19,7 @@ def plot_all(results: dict[str, Any]) -> dict[str, Figure]:
         if share.max() > 0.05:
             look: dict[str, Any] = {"color": COLOURS[index], "edgecolor": "white", "linewidth": 0.6}
             bars = axes.barh(range(len(results)), share, left=left, label=role, **look)
-            notes = [f"{one:.0f}" if one >= 7 else "" for one in share]
+            notes = [f"{percent:.0f}" if percent >= 7 else "" for percent in share]
             axes.bar_label(bars, notes, label_type="center", color="white" if index in (0, 1, 2, 6) else INK)
         left += share
     axes.set_yticks(range(len(results)), names)

@@ -48,7 +48,7 @@ class Attended:
 
 def work_by_hand(block: int, scoring: Scoring, values: Tensor, output: Tensor, own: Tensor | None) -> Attended:
     q = scoring.queries
-    k, v = (precise(one).repeat_interleave(len(q) // len(one), 0) for one in (scoring.keys, values))
+    k, v = (precise(part).repeat_interleave(len(q) // len(part), 0) for part in (scoring.keys, values))
     length, size = k.shape[1:]
     products = q @ k.mT  # [heads, rows, tokens]
     scores, masked, extras = _through(scoring.steps, products)

@@ -34,7 +34,9 @@ class Diagram(Listener):
 
     def __init__(self, place: Place, block: int) -> None:
         self.place, self.block = place, block
-        self.attending = {one.module for one in place.anatomy.in_block(block) if one.kind == kinds.ATTENTION}
+        self.attending = {
+            product.module for product in place.anatomy.in_block(block) if product.kind == kinds.ATTENTION
+        }
         self.boxes: dict[Any, Box] = {}
         self.sums: dict[int, Box] = {}
         self._marks: WeakKeyDictionary[Any, Box] = WeakKeyDictionary()  # by storage
@@ -62,17 +64,17 @@ class Diagram(Listener):
     def call(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Then:
         if self.place.block != self.block:
             return None
-        tensors = [one for one in tree_leaves((arguments, keywords)) if isinstance(one, Tensor)]
+        tensors = [leaf for leaf in tree_leaves((arguments, keywords)) if isinstance(leaf, Tensor)]
         # These take only a dtype or a shape from their other operand.
         tensors = tensors[:1] if name == "to" or name.endswith("_as") else tensors
         if name == "getitem" and isinstance(tensors[0], Parameter):
             return None  # an expert's matrix is a weight, though the tokens chose it
-        marked = [(one, box) for one in tensors if (box := self._mark_of(one))]
+        marked = [(tensor, box) for tensor in tensors if (box := self._mark_of(tensor))]
         if not marked:
             return None
 
         def mark(result: Any) -> None:
-            results = [one for one in tree_leaves(result) if isinstance(one, Tensor)]
+            results = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
             for tensor in tensors[:1] if name == "setitem" else results:
                 self._marks[tensor.untyped_storage()] = self._box_for(name, tensors, marked, tensor)
 
@@ -96,11 +98,11 @@ class Diagram(Listener):
         if name == "conv1d":
             return self._box("convolution", "convolution", latest)
         if name == FUSED_ATTENTION or (name in (*PRODUCTS, "einsum") and len(marked) > 1 and self.place.mixing):
-            kind = "attention" if any(kinds.inside(path, one) for one in self.attending) else "scan"
+            kind = "attention" if any(kinds.inside(path, parent) for parent in self.attending) else "scan"
             return self._box(kind, kind, latest)
         if name in (*PRODUCTS, "linear", "addmm", "mm") and len(marked) == 1 and result.ndim and [*module.parameters()]:
             return self._matrix(marked[0][0], operands, result, latest)
-        whole_part = next(module.children(), None) is not None or any(one.ndim > 1 for one in module.parameters())
+        whole_part = next(module.children(), None) is not None or any(weight.ndim > 1 for weight in module.parameters())
         if name == "mul" and whole_part and len(marked) == 2 and marked[0][0].shape == marked[1][0].shape:
             # Drawn only if a matrix or a convolution takes it: a scan multiplies like this at every token.
             before = latest.before if latest.kind == "gate" and latest.before else latest
@@ -136,6 +138,6 @@ def _carries(box: Box) -> bool:
 def _described(box: Box, stage: list[Box]) -> dict[str, Any]:
     about = {"kind": box.kind, "label": box.label, "mixer": box.mixing and box.kind != "norm"}
     if box.before and box.before.kind == "matrix" and box.kind in ("activation", "norm"):
-        beside = [one for one in stage if one.depth == box.before.depth]
+        beside = [other for other in stage if other.depth == box.before.depth]
         about |= {"of": box.before.label} if len(beside) > 1 else {}
     return about | ({"sizes": box.sizes} if box.sizes else {})

@@ -1,6 +1,6 @@
 figures.cosines = ({ pairs, cases }) => {
   const BINS = 81;
-  const size = choice(cases.map((one) => String(one.d)), () => draw(cases[size.value].cosines, "The report's sample"));
+  const size = choice(cases.map((sample) => String(sample.d)), () => draw(cases[size.value].cosines, "The report's sample"));
   size.value = Math.max(cases.length - 2, 0);
   const chart = make("svg", { viewBox: "0 0 420 178", role: "img", "aria-label": "Histogram of the cosines of random pairs" });
   const readout = make("p", { class: "readout", "aria-live": "polite" });

@@ -1,9 +1,9 @@
 figures.shapes = (models) => {
   const cases = models.find((model) => model.cases).cases;
-  const [batches, lengths] = ["batch", "tokens"].map((key) => [...new Set(cases.map((one) => one[key]))]);
+  const [batches, lengths] = ["batch", "tokens"].map((key) => [...new Set(cases.map((size) => size[key]))]);
   let step = 0;
 
-  const model = choice(models.map((one) => one.name), () => go(0));
+  const model = choice(models.map((offered) => offered.name), () => go(0));
   const batch = choice(batches.map(String), () => go(step));
   const length = choice(lengths.map(String), () => go(step));
   batch.value = Math.max(batches.indexOf(1), 0);
@@ -20,7 +20,7 @@ figures.shapes = (models) => {
   }
 
   function go(to) {
-    const shown = models[model.value].cases?.find((one) => one.batch === batches[batch.value] && one.tokens === lengths[length.value]);
+    const shown = models[model.value].cases?.find((size) => size.batch === batches[batch.value] && size.tokens === lengths[length.value]);
     const steps = shown?.blocks.flatMap((block) => block.operations.map((operation) => ({ block, operation }))) ?? [];
     if (!steps.length) {
       table.replaceChildren();
@@ -29,15 +29,15 @@ figures.shapes = (models) => {
     }
     step = (to + steps.length) % steps.length;
     const { block, operation } = steps[step];
-    const largest = Math.max(...block.operations.map((one) => one.flops));
+    const largest = Math.max(...block.operations.map((step) => step.flops));
     const heads = ["Operation", "In", "Weight or other factor", "Out", "FLOPs", ""];
     const head = make("thead", {}, make("tr", {}, ...heads.map((text) => make("th", {}, text))));
-    table.replaceChildren(head, make("tbody", {}, ...block.operations.map((one) =>
-      make("tr", { class: one === operation ? "lit" : "" },
-        make("td", {}, one.name),
-        ...[one.input, one.operand, one.output].map((sizes) => make("td", {}, make("code", { class: "shape" }, shape(sizes)))),
-        make("td", { class: "right" }, scaled(one.flops, "")),
-        make("td", { style: "min-width: 4rem" }, make("div", { class: `bar ${one.kind}`, style: `width: ${100 * one.flops / largest}%` }))))));
+    table.replaceChildren(head, make("tbody", {}, ...block.operations.map((step) =>
+      make("tr", { class: step === operation ? "lit" : "" },
+        make("td", {}, step.name),
+        ...[step.input, step.operand, step.output].map((sizes) => make("td", {}, make("code", { class: "shape" }, shape(sizes)))),
+        make("td", { class: "right" }, scaled(step.flops, "")),
+        make("td", { style: "min-width: 4rem" }, make("div", { class: `bar ${step.kind}`, style: `width: ${100 * step.flops / largest}%` }))))));
 
     const { attention } = block;
     const about = {
