@@ -17,10 +17,10 @@ def main(model: str, reference: str, *files: str) -> None:
     for file in files:
         found = innerproduct.compare(reference, file).numbers
         print(found["sentence"], flush=True)
-        if found["verdict"] != "quantised":
+        if found["verdict"] != "quantised" or not (effect := found["effect"]):
             raise SystemExit(f"{file} is not a sound quantisation of {reference}.")
-        figures = {"bits_per_weight": found["bits_per_weight"][1], "kl": found["effect"]["kl_mean"]}
-        figures |= {"same_top": found["effect"]["same_top"]}
+        figures = {"bits_per_weight": found["bits_per_weight"][1], "kl": effect["kl_mean"]}
+        figures |= {"same_top": effect["same_top"]}
         names = {"model": model, "format": found["formats"][1]}
         rows[names["format"], model] = names | {key: float(f"{value:.4g}") for key, value in figures.items()}
         USUAL_KL.write_text(to_csv([rows[key] for key in sorted(rows)]), encoding="utf-8")

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.config.entries import read_choice
+from innerproduct.config.fields import Inputs
 from innerproduct.config.schema import check, load_schema
 from innerproduct.config.settings import DEVICES, load_config
 from innerproduct.config.steps import find_steps, import_step
 from innerproduct.results.outcome import plain
+from innerproduct.results.stored import StepResult
 from innerproduct.sources.typed import model_entry, resolve_typed
 
 if TYPE_CHECKING:
@@ -37,14 +39,12 @@ def load(
         check({"memory_gb": memory_gb}, load_schema("config"), "load")
     memory = None if memory_gb is None else round(memory_gb * 1e9)
     entry = model_entry("model", checkpoint, str(dtype).removeprefix("torch."))
-    [source] = resolve_typed(entry | {"trust_remote_code": trust_remote_code}, memory=memory)
-    import torch  # slow, so only once the checkpoint is known to be there
-
+    [source] = resolve_typed({**entry, "trust_remote_code": trust_remote_code}, memory=memory)
+    # These are slow to import, so only once the checkpoint is known to be there.
     from innerproduct.probe import loading
+    from innerproduct.probe.device import best_device
 
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    model = loading.load(source, device, memory)
+    model = loading.load(source, best_device() if device == "auto" else device, memory)
     model.name = os.fspath(checkpoint)
     return model
 
@@ -54,8 +54,8 @@ class Measured:
     """A step's result. `numbers` is as numbers.json would hold it."""
 
     step: str
-    inputs: dict[str, Any]
-    numbers: dict[str, Any]
+    inputs: Inputs
+    numbers: StepResult
     tables: dict[str, "pd.DataFrame"]
 
     def figures(self) -> dict[str, str]:

@@ -3,14 +3,15 @@
 from innerproduct.probe import operations
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.attention.by_hand import Attended
-from innerproduct.probe.attribution.shares import Shares
-from innerproduct.probe.hooks import Cache, Hook, Site
+from innerproduct.probe.attribution.shares import HeadShare, Shares, Split
+from innerproduct.probe.cost import Cost, Flops
+from innerproduct.probe.hooks import Cache, Hook, Site, replaced
 from innerproduct.probe.model import LONG_PROMPT, Model
 from innerproduct.probe.operations import Operation
 from innerproduct.probe.patching import Patch
 from innerproduct.probe.products import Product, SeenEnough, layer_matrix
 from innerproduct.probe.readout import ReadOut
-from innerproduct.probe.structure import Anatomy
+from innerproduct.probe.structure import Anatomy, Square
 from innerproduct.probe.tokens import Example, Word
 
 __all__ = [
@@ -19,7 +20,10 @@ __all__ = [
     "Architecture",
     "Attended",
     "Cache",
+    "Cost",
     "Example",
+    "Flops",
+    "HeadShare",
     "Hook",
     "Model",
     "Operation",
@@ -29,7 +33,10 @@ __all__ = [
     "SeenEnough",
     "Shares",
     "Site",
+    "Split",
+    "Square",
     "Word",
     "layer_matrix",
     "operations",
+    "replaced",
 ]

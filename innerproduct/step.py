@@ -3,12 +3,24 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from innerproduct.base.errors import DoesNotApply, UserError
+from innerproduct.base.errors import DoesNotApply, TooLong, UnevenTwin, UserError
 from innerproduct.base.terminal import say
-from innerproduct.config.cases import Case, Cases, read_cases
+from innerproduct.config.cases import Case, Cases, read_cases, without_twins
 from innerproduct.config.schema import load_schema
 
-__all__ = ["Case", "Cases", "DoesNotApply", "Result", "UserError", "default_input", "read_cases", "say"]
+__all__ = [
+    "Case",
+    "Cases",
+    "DoesNotApply",
+    "Result",
+    "TooLong",
+    "UnevenTwin",
+    "UserError",
+    "default_input",
+    "read_cases",
+    "say",
+    "without_twins",
+]
 
 
 @dataclass

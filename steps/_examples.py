@@ -1,15 +1,18 @@
 """The inputs `cases` and `text` as tokens. A default that does not suit a model never stops its run."""
 
 from innerproduct.model import Example, Model
-from innerproduct.step import Case, Cases, DoesNotApply, UserError, default_input
+from innerproduct.step import Case, Cases, DoesNotApply, TooLong, UnevenTwin, UserError, default_input, without_twins
 
-CANNOT_SPELL = "the tokenizer cannot spell it"
+REASONS: dict[type, str] = {
+    TooLong: "the model's context is too short",
+    UnevenTwin: "its twin has another number of tokens",
+}
 
 
 def examples_of(model: Model, cases: list[Case], typed: Cases, twins: bool = False) -> tuple[list[Example | str], bool]:
     """Each case as tokens, or why it is left out; and whether the cases are the default ones."""
     shipped = default_input("cases")
-    default = typed in (shipped, [{key: case[key] for key in case if key != "twin"} for case in shipped])
+    default = typed in (shipped, without_twins(shipped))
     examples: list[Example | str] = []
     for case in cases:
         try:
@@ -17,8 +20,7 @@ def examples_of(model: Model, cases: list[Case], typed: Cases, twins: bool = Fal
         except Exception as error:  # tokenizers raises this very class for text that it cannot spell
             if not default:
                 raise
-            reasons = {"context": "the model's context is too short", "twin": "its twin has another number of tokens"}
-            examples.append(next((reason for word, reason in reasons.items() if word in str(error)), CANNOT_SPELL))
+            examples.append(REASONS.get(type(error), "the tokenizer cannot spell it"))
     return examples, default
 
 
@@ -42,7 +44,8 @@ def text_ids(model: Model, text: str) -> tuple[list[int], bool]:
     for count in range(len(words), 1, -1):
         try:
             return model.tokens.encode(" ".join(words[:count]), "text"), count < len(words)
-        except Exception as error:
-            if "context" not in str(error):
-                break
+        except TooLong:
+            continue
+        except Exception:  # as above
+            break
     raise DoesNotApply("the default text does not suit this model's tokenizer or context: set inputs.text")

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from innerproduct.model import Split
 
-def about_sum(split: dict[str, Any]) -> dict[str, Any]:
+
+def about_sum(split: Split) -> dict[str, Any]:
     """In what sense the shares add up, for one prompt's split or for the mean of several."""
     caveats = split["caveats"]
     outcomes = {  # the first that holds

@@ -52,7 +52,7 @@ def measure(model: Model, cases: Cases) -> Result:
         "different": sum(row.get("verdict") == "different" for row in rows),
         **summary(rows),
         "conditions": conditions,
-        "mean": tally.mean.numbers() | about_sum(tally.mean.numbers()) if tally.mean else None,
+        "mean": {**tally.mean.numbers(), **about_sum(tally.mean.numbers())} if tally.mean else None,
         "largest_parts": tally.mean.largest_parts() if tally.mean else [],
         "largest": tally.largest_heads(),
     }
@@ -152,9 +152,9 @@ class Tally:
         if self.mean is None:
             return []
         every = [(block, head) for block, heads in self.mean.heads.items() for head in range(len(heads))]
-        largest = self.mean.largest_heads()
-        for head in largest:
+        largest = []
+        for head in self.mean.largest_heads():
             at = every.index((head["block"], head["head"]))
             same_sign = self.signs[int(head["share"] < 0), at]
-            head |= {"lowest": self.lowest[at], "highest": self.highest[at], "same_sign": same_sign}
+            largest.append({**head, "lowest": self.lowest[at], "highest": self.highest[at], "same_sign": same_sign})
         return largest

@@ -21,6 +21,11 @@ def measure(model: Model) -> Result:
         "zero_rows": len(zero_rows),
         "zero_row_tokens": model.tokens.pieces(zero_rows[:5]),
         "notes": [*model.source.notes, *found],
+        "findings": {
+            "not_finite": bool(not_finite),
+            "zero_rows": bool(zero_rows),
+            "unused_tensors": bool(model.provenance["unused_tensors"]),
+        },
     }
     files = [{"file": name, "sha256": digest} for name, digest in model.provenance["weight_hashes"].items()]
     return Result(numbers, {"files": files})

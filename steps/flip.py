@@ -7,6 +7,7 @@ from innerproduct.linalg import best_first
 from innerproduct.model import Model
 from innerproduct.step import DoesNotApply, Result
 
+from ._flips import flip_each
 from ._inventory import unreached_squares
 
 KEY_NUMBERS = ["square", "kept_top", "changed_top", "target_fell", "not_finite", "unreached", "parts[*].count"]
@@ -24,11 +25,11 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         raise DoesNotApply("this model's scores are not finite even before a flip")
 
     first = next((square for square in squares if anatomy.block_of(square.operation.module) is not None), squares[0])
-    [(_, after, _)] = model.flipped(ids, [first])
+    [(_, after, _)] = flip_each(model, ids, [first])
     outcomes: dict[str, dict[str, Any]] = {}
     for square, scores, unflipped in [
         (first, after, stored),
-        *model.flipped(ids, [s for s in squares if s != first]),
+        *flip_each(model, ids, [s for s in squares if s != first]),
     ]:
         top = best_first(scores, 1)[0]
         change = float(scores.cpu().double().log_softmax(0)[wanted] - unflipped.cpu().double().log_softmax(0)[wanted])

@@ -23,10 +23,12 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     ]
     largest = sorted(candidates, key=lambda neuron: -abs(neuron["share"]))[:LARGEST]  # type: ignore[arg-type]
     totals = [{"block": part.block, "expert": part.expert, "share": part.shares.sum()} for part in parts]
+    unsplit = [block for block in having if block not in {part.block for part in parts}]
     numbers = {
         "largest": largest,
         "count": sum(len(part.shares) for part in parts),
         "total": sum(part.shares.sum() for part in parts),
-        "unsplit_blocks": [block for block in having if block not in {part.block for part in parts}],
+        "unsplit_blocks": unsplit,
+        "findings": {"largest": True, "unsplit": bool(unsplit)},
     }
     return Result(numbers, {"largest": largest, "blocks": totals})

@@ -1,9 +1,10 @@
 """Each kind of block, operation by operation, for each batch size B and length T."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from innerproduct.model import Architecture
+from innerproduct.model import Architecture, Cost, Flops
 from innerproduct.step import Result
 
 KEY_NUMBERS = [
@@ -32,12 +33,7 @@ def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -
         ],
         "cases": cases,
     }
-    table = [
-        {"batch": case["batch"], "tokens": case["tokens"], "block": block["kind"], "count": block["count"], **row}
-        for case in cases
-        for block in [*case["blocks"], {"kind": "outside blocks", "count": 1, "operations": case["outside_blocks"]}]
-        for row in block["operations"]
-    ]
+    table = [row for case in cases for row in operation_rows(case)]
     totals = [{key: value for key, value in case.items() if not isinstance(value, list)} for case in cases]
     numbers["shown"] = shown(cases)
     numbers["unknown_operations"] = sorted({name for case in cases for name in case["unknown_operations"]})
@@ -60,17 +56,31 @@ def measure(architecture: Architecture, batches: list[int], tokens: list[int]) -
     return Result(numbers, {"operations": table, "totals": totals})
 
 
-def shown(cases: list[dict[str, Any]]) -> dict[str, Any]:
+def operation_rows(case: Cost) -> list[dict[str, Any]]:
+    parts = [(block["kind"], block["count"], block["operations"]) for block in case["blocks"]]
+    return [
+        {"batch": case["batch"], "tokens": case["tokens"], "block": kind, "count": count, **operation}
+        for kind, count, operations in [*parts, ("outside blocks", 1, case["outside_blocks"])]
+        for operation in operations
+    ]
+
+
+def shown(cases: list[Cost]) -> dict[str, Any]:
     """The case that a still table shows, which is Lesson B's where the config has it, and its first attending block."""
     index = next((at for at, case in enumerate(cases) if (case["batch"], case["tokens"]) == (1, 2048)), len(cases) - 1)
     case = cases[index]
-    block: dict[str, Any] = next((block for block in case["blocks"] if block["attention_flops"]), {})
+    block = next((block for block in case["blocks"] if block["attention_flops"]), None)
     window = {"window": case["window"], "windowed_of_model": case["windowed_attention_share"]}
-    about = {"index": index, "tokens": case["tokens"], "past_context": case["past_context"], "kind": block.get("kind")}
-    return about | window | {"of_block": block.get("attention_share"), "of_model": case["attention_share"]}
+    about = {
+        "index": index,
+        "tokens": case["tokens"],
+        "past_context": case["past_context"],
+        "kind": block and block["kind"],
+    }
+    return about | window | {"of_block": block and block["attention_share"], "of_model": case["attention_share"]}
 
 
-def overtakes_at(cases: list[dict[str, Any]], parts: list[dict[str, Any]]) -> float | None:
+def overtakes_at(cases: list[Cost], parts: Sequence[Flops]) -> float | None:
     """Weights cost w·T and attention a·T², so they meet at T = w / a. None unless every case gives the same T."""
     if not all(part["attention_flops"] for part in parts):
         return None

@@ -7,6 +7,13 @@ from innerproduct.step import Result
 
 from ._sums import about_sum
 
+SIDE_BY_SIDE = {
+    "sums": ["lead", "embedding", "mixers", "feed_forwards", "constant"],
+    "parts": ["blocks[block].mixer", "blocks[block].feed_forward"],
+    "heads": ["blocks[block].heads[*]"],
+}
+SUBJECT = ["token", "rival"]
+
 
 def measure(model: Model, prompt: str, target: str, rival: str | None = None) -> Result:
     example = model.tokens.example(prompt, target, rival)
@@ -17,6 +24,7 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
         **shares.numbers(),
         "mixers": sum(shares.mixer.values()),
         "feed_forwards": sum(shares.feed_forward.values()),
+        "rest": shares.embedding + shares.constant,
         "largest_parts": shares.largest_parts(),
         "largest": shares.largest_heads(),
         "unsplit_blocks": [block for block in anatomy.attending_blocks if not shares.heads[block]],
@@ -24,7 +32,7 @@ def measure(model: Model, prompt: str, target: str, rival: str | None = None) ->
     }
     against = sorted((block for block in numbers["blocks"] if block["total"] < 0), key=lambda block: block["total"])
     numbers["against"] = [{"block": block["block"], "total": block["total"]} for block in against]
-    numbers |= about_sum(numbers)
+    numbers |= about_sum(shares.numbers())
     numbers["findings"] |= {
         "rival_in_pieces": len(numbers.get("rival_pieces", [])) > 1,
         "rival_is_space": numbers.get("rival_after_space", False),

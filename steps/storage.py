@@ -49,7 +49,10 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         )
 
     summary = model.storage()
-    shares = [asdict(share) | {"bits_per_weight": share.bits_per_weight} for share in summary.shares]
+    shares = [
+        asdict(part) | {"bits_per_weight": part.bits_per_weight, "share": part.values / summary.values}
+        for part in summary.shares
+    ]
     first_blocks = [(weights, *round_block(weights, 4)) for weights in row.split(BLOCK)[:2]]
     numbers = {
         "format": summary.format,
@@ -68,6 +71,11 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         "roundings": roundings,
         "first_blocks": [{"weights": some, "codes": codes, "scale": scale[0]} for some, codes, scale in first_blocks],
         "stored": _stored_row(model, seen),
+        "findings": {
+            "quantised": summary.quantised,
+            "not_simulated": bool(model.not_simulated),
+            "adapter_on_quantised": summary.quantised and summary.adapter_size > 0,
+        },
     }
     table = [dict(zip(columns, values, strict=True)) for values in torch.stack([*columns.values()], 1).tolist()]
     return Result(numbers, {"formats": shares, "row": table})
@@ -92,4 +100,9 @@ def _stored_row(model: Model, seen: Product) -> dict[str, Any] | None:
     if stored is None or stored.bits is None:
         return None
     blocks = model.weights.blocks(name, (seen.piece or 0) * seen.operation.outputs)
-    return {"format": stored.format, "bits": stored.bits, "blocks": asdict(blocks) if blocks else None}
+    findings = {"scales_unread": blocks is None}
+    if blocks:
+        several, ragged = len(blocks.scales) > 1, seen.operation.inputs % blocks.length > 0
+        findings |= {"one_scale": not several, "scales": several and not ragged, "ragged_scales": several and ragged}
+        findings |= {"shared_by_rows": blocks.rows > 1, "scattered": bool(blocks.members)}
+    return {"format": stored.format, "bits": stored.bits, "blocks": blocks and asdict(blocks), "findings": findings}

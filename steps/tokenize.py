@@ -32,4 +32,13 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         "bos": numbers["begins_with_bos"] and not numbers["doubled_bos"],
         "spare_rows": numbers["spare_rows"] > 0,
     }
+    numbers["target"] = {
+        "findings": {
+            "moved": bool(example.moved),
+            "inside_word": numbers["inside_word"],
+            "in_pieces": len(word.pieces) > 1,
+            "after_space": word.after_space,
+            "unknown": word.unknown,
+        }
+    }
     return Result(numbers, {"prompt": [{"id": token, "token": text} for token, text in zip(ids, pieces, strict=True)]})

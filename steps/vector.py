@@ -5,6 +5,8 @@ from typing import Any
 from innerproduct.model import Model
 from innerproduct.step import Result
 
+from ._lookup import describe_lookup
+
 KEY_NUMBERS = ["length", "rows"]
 
 
@@ -19,7 +21,7 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         "first": row[:5],
         "last": row[-1],
         "rows": len(model.table),
-        "lookup": model.lookup(word.id),
+        "lookup": describe_lookup(model, word.id),
     }
     changes = numbers["lookup"]["changes"]
     known = ("scaled", "projected", "normalised", "position added", "transformed")

@@ -41,6 +41,7 @@ def measure(model: Model, prompt: str, target: str, *, rival: str | None = None)
         "probability": logs.cpu().double().sum().exp(),
         "log_probability": logs.cpu().double().sum(),
         "next_tokens": model.tokens.pieces(written),
+        "findings": {"in_pieces": len(pieces) > 1, "one_token": len(pieces) == 1},
     }
     return Result(numbers, {"pieces": rows})
 

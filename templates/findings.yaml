@@ -3,6 +3,9 @@
 
 # The overview says each of these once, of the `group` of models in which it holds.
 surprises:
+  storage.quantised: >-
+    In {{ group | names }}, the weights are [quantised](term:quantisation). They are measured dequantised, which is no
+    test of a runtime's kernels.
   project.different: In {{ group | names }}, **some layers do not compute their own matrix product**.
   batch.not_as_alone: In {{ group | names }}, **a batch was not confirmed to give what its tokens give alone**.
   batch.drifts: In {{ group | names }}, **a prompt in a batch differs from the same prompt by itself**.
@@ -22,12 +25,57 @@ surprises:
   rank.ties: In {{ group | names }}, the target ties for first place.
   rank.rough: In {{ group | names }}, scores are held with so few digits that **the chances are rough**.
 
+target caveats:
+  tokenize.target.moved: >-
+    The end of the prompt joins the answer in one token, and so is measured as part of the target:
+    {% call(m) by_model(group) %}{{ m.tokenize.moved | token }} moved into {{ m.tokenize.target_pieces | tokens }}{% endcall %}.
+  tokenize.target.in_pieces: >-
+    Where the target is several tokens, **its score and chance are those of one piece**:
+    {% call(m) by_model(group) %}{{ m.tokenize.target_scored | token }} of {{ m.tokenize.target_pieces | tokens }}{% endcall %}.
+  tokenize.target.after_space: In {{ group | names }}, that piece is only white space, which any word could follow.
+  tokenize.target.unknown: >-
+    In {{ group | names }}, the tokenizer does not know the target, so **its results are about the "unknown" token**.
+limits of storage:
+  storage.quantised: >-
+    In {{ group | names }}, every number in this report is measured on the stored weights, dequantised. **That is no
+    test of a runtime's kernels**, which multiply the codes in their own way.
+  storage.not_simulated: >-
+    A runtime would also round {% call(m) by_model(group) %}{{ m.storage.not_simulated | listed }}{% endcall %}. That is
+    not simulated.
+  storage.adapter_on_quantised: >-
+    In {{ group | names }}, the adapter is added to the dequantised base, and the sum is not rounded again.
+
+checkpoint:
+  not_finite: >-
+    **{{ m.name }} has weights that are not finite** (NaN or infinite), in
+    {{ r.not_finite | map(attribute="tensor") | map("code") | listed(3) }}.
+  zero_rows: >-
+    In {{ m.name }} the embedding row is all zeros for {{ r.zero_rows | plural("token") }}, such as
+    {{ r.zero_row_tokens[0] | token }}. Such a row has no closeness to anything.
+  unused_tensors: >-
+    The checkpoint of {{ m.name }} holds tensors that the model does not use: {{ r.unused_tensors | map("code") | listed(3) }}.
+
 tokenize:
   doubled_bos: The prompt begins with a doubled [BOS](term:) token. One is enough, and the tokenizer may add its own.
   bos: The prompt begins with a [BOS](term:) token, which marks the start of a text.
   spare_rows: >-
     Of the {{ r.rows | count }} rows, {{ r.spare_rows | count }} belong to no token. They are counted and scored, but
     never listed as neighbours.
+
+tokenize.target:
+  moved: >-
+    The prompt ends in {{ m.tokenize.moved | token }}, which joins the answer in one token. So it is measured as part of
+    the target, {{ m.tokenize.target_pieces | tokens }}, and the prompt stops before it.
+  inside_word: >-
+    **There is no space before the target**, so it is scored as the rest of the word that begins
+    {{ m.tokenize.pieces[-1] | token }}.
+  in_pieces: >-
+    The target is several tokens, {{ m.tokenize.target_pieces | tokens }}. **Its row, score and chance are those of one
+    piece**, {{ m.tokenize.target_scored | token }}.
+  after_space: >-
+    That piece is only white space, which any word could follow.
+    {{ "" if report.publish else "To score the next piece, move the space from the target to the end of the prompt." }}
+  unknown: The tokenizer does not know the target, so **its results are about the "unknown" token**.
 
 vector:
   as_stored: The row enters the model just as it is stored.
@@ -176,6 +224,14 @@ sentence:
   disagrees: >-
     **Reading the finished text in one pass, the model gives other chances**. One moves by {{ r.gap | percent }} of itself.
 
+whole_word:
+  in_pieces: >-
+    In {{ m.name }}, {{ inputs.target | token }} is {{ r.pieces | length }} tokens. To write it, the model must pick each
+    in turn, so their chances multiply. The first piece, {{ r.pieces[0].token | token }}, has a chance of
+    {{ r.first_probability | chance }}, and **the whole word {{ r.probability | chance }}**. That counts longer words
+    that begin in the same way, and leaves out other ways to spell it in tokens.
+  one_token: In {{ m.name }}, the target is one token, so its chance is that of the whole word.
+
 rows:
   confirmed: >-
     In {{ m.name }}, each of the {{ r.rows | count }} outputs is one such dot product, to within rounding. So is the
@@ -183,6 +239,19 @@ rows:
   not_confirmed: >-
     In {{ m.name }}, **the output is not confirmed as this matrix's product**. The verdict is "{{ r.verdict }}", and
     {{ r.rows_matching | count }} of {{ r.rows | count }} outputs match.
+
+storage.stored:
+  scales_unread: In the checkpoint itself this row is {{ r.format }}, whose scales are not shown here.
+  one_scale: >-
+    In the checkpoint itself this row is {{ r.format }}: {{ r.bits }} bits to a code, with one scale,
+    {{ r.blocks.scales[0] | digits(3) }}.
+  scales: &scales >-
+    In the checkpoint itself this row is {{ r.format }}: {{ r.bits }} bits to a code, with
+    {{ r.blocks.scales | length | plural("scale") }} from {{ r.blocks.scales | span("digits", 3) }}, each for a block of
+    {{ "up to " if r.findings.ragged_scales else "" }}{{ r.blocks.length | plural("weight") }}.
+  ragged_scales: *scales
+  shared_by_rows: A scale is shared by {{ r.blocks.rows | count }} rows.
+  scattered: "The weights of a block are not neighbours here: the quantiser took the columns in an order of its own."
 
 project:
   counted: >-
@@ -406,6 +475,13 @@ split.by_head:
     Leaving signs aside, these {{ m.split.largest | length }} of the {{ r.count | count }} heads hold
     {{ r.in_largest | percent(0) }} of all the heads' shares.
 
+neurons:
+  largest: >-
+    In {{ m.name }}, neuron {{ r.largest[0].neuron }} of block {{ r.largest[0].block }} alone has a share of
+    {{ r.largest[0].share | fixed }}. The shares of all {{ r.count | count }} neurons come to {{ r.total | fixed }}.
+  unsplit: >-
+    The feed-forward part of block {{ r.unsplit_blocks | listed }} takes a form that is not read, so its neurons are left out.
+
 lens:
   enters: >-
     In {{ m.name }}, the target enters the top {{ r.near_the_top }} after block {{ r.enters.block }}. The last block is
@@ -571,3 +647,26 @@ copying:
     attention to the token just before. Such a head can tell each position which token it follows.
   no_attention: This model has no attention, so it has no induction heads.
   unread: "**The attention of some blocks could not be read**: {{ r.unread_blocks | listed(6) }}."
+
+# For each number that a series tracks.
+tracked:
+  one_value: is {{ r.last.value }} at {{ r.last.revision | code }}, and has no other value.
+  constant: stays at {{ r.last.value }}.
+  moved: >-
+    {{ "went" if r.direction == "level" else r.direction }} from {{ r.first.value }} at {{ r.first.revision | code }} to
+    {{ r.last.value }} at {{ r.last.revision | code }}. It moved most between {{ r.largest_move.start | code }} and
+    {{ r.largest_move.end | code }}, by {{ r.largest_move.change }}.
+  went_back: >-
+    It went back {{ r.went_back | plural("time") }}, furthest between {{ r.largest_move_back.start | code }} and
+    {{ r.largest_move_back.end | code }}, by {{ r.largest_move_back.change }}.
+  never_back: From one revision to the next it never went back.
+
+# For each comparison, in the overview.
+comparison:
+  faulty: 'It is faulty: {{ r.faults[0].summary }}{{ ", and more is wrong" if r.faults[1:] else "" }}.'
+  unchecked: "It was not checked for faults: {{ r.unchecked }}."
+  changed: It has changed, and no fault was found.
+  quantised: It is the same model, stored in fewer bits.
+  rounding: It is the same model, but for rounding or a rewrite that keeps its function.
+  identical: It is the same model.
+  not_run: A runtime would also quantise {{ r.not_run | sum(start=[]) | unique | listed }}, and that was not run.

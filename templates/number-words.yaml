@@ -77,6 +77,14 @@ rank.target.place: the target's rank, with any tie in order of id
 rank.target.score: the target's score
 cases.cases[].lead: the lead in case {#0}
 cases.mean.lead: the mean lead over the cases
+split.lead: the lead
+split.embedding: the embedding's share
+split.mixers: all mixers' share
+split.feed_forwards: all feed-forward parts' share
+split.constant: the constant's share
+split.blocks[].mixer: the share of block {@0}'s mixer
+split.blocks[].feed_forward: the share of block {@0}'s feed-forward part
+split.blocks[].heads[]: the share of head {@0}.{@1}
 cases.mean.blocks[].mixer: attention's mean share in block {@0}
 cases.mean.blocks[].heads[]: the mean share of head {@0}.{@1}
 rows.x_shape: shape of the widening matrix's input

@@ -47,7 +47,7 @@ def author(tmp_path_factory, built, llama):
     score = built.numbers["models"]["tiny"]["dot"]["score"]
     files = {
         "steps/own.py": OWN_STEP,
-        "steps/exact.py": (REPO / "steps/exact.py").read_text().replace("x == y", "x != y"),
+        "steps/exact.py": (REPO / "steps/exact.py").read_text() + "# Edited\n",
         "mine.yaml": f"model: base\nclaims: [{{id: score, number: dot.score, published: '{score:.5f}'}}]",
         "draft.md": f"This is {PRIVATE}.\n\nIt has 523<!-- base: own.rows --> rows, which is {PRIVATE}.\n",
         "chapters/review.md": "# Linked\n",

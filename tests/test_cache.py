@@ -87,11 +87,11 @@ def test_a_template_a_plot_or_a_new_name_loads_no_model(copied):
 
 
 def test_shared_code_reruns_the_steps_that_use_it(copied):
-    append(copied, "steps/exact.py", "\n# pairs imports its spelling score from here\n")
+    append(copied, "steps/_loops.py", "\n# pairs imports its spelling score from here\n")
     outcome = copied.run()
     assert outcome.measured == {"one: pairs", "two: pairs"}
     assert "exact" in outcome.jobs
-    assert "loop" not in outcome.jobs
+    assert "cosines" not in outcome.jobs
 
 
 def test_lost_or_edited_outputs_come_back_without_measuring(copied):

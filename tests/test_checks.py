@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerproduct.pipeline.tasks import run_step
-from innerproduct.probe import flips
 from innerproduct.probe.architecture import Architecture
 from innerproduct.probe.flops import extend
 from innerproduct.probe.model import Model
 from innerproduct.probe.tolerance import check_product
+from steps import _flips as flips
 from tests.support import tiny
 from tests.support.direct import INPUTS
 

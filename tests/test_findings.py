@@ -1,5 +1,7 @@
 """A step names what holds, and findings.yaml words it. No sentence is said because another was not."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -25,10 +27,12 @@ def named_in(result, place):
 def test_every_finding_has_a_sentence_whether_or_not_it_holds(built):
     sentences = Findings(None).sentences
     named = set(named_in(built.numbers["models"]["tiny"], ""))
-    assert (
-        len(named) > 100 and {(place, name) for place, name in named if name not in sentences.get(place, {})} == set()
+    named |= set(
+        named_in({"convolution": measure("convolution", source_of(tiny.save(Path("m"), tiny.module("mamba"))))}, "")
     )
-    assert all(name.partition(".")[2] in sentences[name.partition(".")[0]] for name in sentences["surprises"])
+    across = {tuple(name.rsplit(".", 1)) for heading in sentences.values() for name in heading if "." in name}
+    assert len(named) > 100 and across <= named
+    assert {(place, name) for place, name in named - across if name not in sentences.get(place, {})} == set()
 
 
 def test_a_pair_that_is_near_by_rank_alone_is_not_denied(report, tmp_path):

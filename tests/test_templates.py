@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from pypdf import PdfReader
 
 from innerproduct.base.errors import UserError
-from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.schema import default_config
 from innerproduct.report import figures, filters, pages
 from innerproduct.report.build import build_report
 from innerproduct.report.helpers import Helpers
+from innerproduct.report.helpers.claims import Claims
 from innerproduct.results.outcome import NOT_LISTED, Folder
 from tests.support.project import REPO
 
@@ -44,9 +45,9 @@ def build(template, models=None, folders=None, **settings):
     models = {
         name: {"status": "measured", "source": {"series": None}, **results} for name, results in (models or {}).items()
     }
-    inputs = defaults(load_schema("config"))["inputs"]
-    numbers = {"inputs": inputs, "models": models, "foundations": {}, "comparisons": [], "values": VALUES}
-    return build_report(numbers, folders or {}, defaults(load_schema("config"))["report"] | settings)
+    inputs = default_config()["inputs"]
+    numbers = {"inputs": inputs, "models": models, "foundations": {}, "comparisons": [], "claims": [], "values": VALUES}
+    return build_report(numbers, folders or {}, default_config()["report"] | settings)
 
 
 def body(files):
@@ -87,6 +88,7 @@ PRINTED = {
     "{{ [-0.0001, 0.0001, 0.99999, 1.00001, 0, 1] | map('percent') | joined }}": (
         ">−0.1%, <0.1%, >99.9%, <100.1%, 0.0%, 100.0%"
     ),
+    "{{ [0.25, 0.012345, 0.0000123, none] | map('chance') | joined }}": "25.0%, 1.23%, 0.00123%, not finite",
     "{{ 0.4 | scaled('B') }}, {{ -1500 | scaled }}": "0.4 B, −1.50 k",
     "{{ [1, none, 2] | span }}": "1.00 to 2.00, or not finite",
 }
@@ -282,3 +284,35 @@ def test_a_step_is_presented_only_by_a_template_that_the_report_reaches():
     write("templates/chapters/mine.md", "{% include 'parts/shown.md' %}")
     others = text(build("{{ other_steps() | map(attribute='name') | join(' ') }}", chapters=["mine"])).split()
     assert others == ["drafted"]
+
+
+def test_claims_are_grouped_by_verdict_and_by_author():
+    rows = [("a", "reproduced", False, None), ("b", "not run", False, "x"), ("c", "differs", False, None)]
+    rows += [("d", "not run", True, "y"), ("e", "not run", True, "x")]
+    claims = Claims(dict(zip(("id", "verdict", "own", "reason"), row, strict=True)) for row in rows)
+
+    def ids(group):
+        return "".join(claim["id"] for claim in group)
+
+    groups = (claims.reproduced, claims.differing, claims.judged, claims.not_run.own, claims.not_run.shipped)
+    assert list(map(ids, groups)) == ["a", "c", "ac", "de", "b"]
+    assert {reason: ids(group) for reason, group in claims.by("reason").items()} == {"x": "be", "y": "d"}
+    assert ids(claims.foremost(4)) == "cdea"
+
+
+def test_models_that_lack_the_same_steps_for_the_same_reason_stand_together():
+    none, unlisted = {"skipped": "it has none"}, {"skipped": NOT_LISTED}
+    models = {
+        "a": {"attention": none, "convolution": none, "rank": unlisted},
+        "b": {"attention": none, "convolution": none},
+        "c": {"convolution": none},
+    }
+    each = "{% for s in skipped(rare=['convolution']) %}{{ s.models | names }} {{ s.steps | listed }}; {% endfor %}"
+    assert text(build(each, models)) == "a and b attention; a rank;"
+
+
+def test_a_comparison_in_one_sentence():
+    pairs = [{"sentence": "Identical."}, {"failed": "it died"}, {"skipped": "it is absent."}]
+    template = "{% from 'macros.md' import verdict %}{% for c in PAIRS %}{{ verdict(c) }} {% endfor %}"
+    said = text(build(template.replace("PAIRS", str([{"a": "A", "b": "B", **pair} for pair in pairs]))))
+    assert said.split("B against A. ")[1:] == ["Identical. ", "Not compared: it died. ", "Not compared: it is absent."]

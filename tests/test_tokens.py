@@ -72,6 +72,7 @@ def test_where_the_text_is_cut_changes_no_number(prompt, target):
     clean = numbers_for(model, prompt="The capital of France is", twin=twin + "is")
     cut = numbers_for(model, prompt=f"The capital of France {prompt}", target=target, twin=twin + prompt)
     assert cut["tokenize"].pop("moved") == prompt[2:] and clean["tokenize"].pop("moved") == ""
+    assert cut["tokenize"]["target"]["findings"].pop("moved") > clean["tokenize"]["target"]["findings"].pop("moved")
     assert cut == clean
 
 

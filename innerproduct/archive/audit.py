@@ -11,23 +11,26 @@ from innerproduct.archive.compare import ABSENT, EXACT, MARGINS, Change, Rules, 
 from innerproduct.archive.contents import MOVED_INPUT, claims_of
 from innerproduct.archive.description import NUMBERS
 from innerproduct.archive.drawn import check_drawn_files
-from innerproduct.archive.rerun import TRUST, Rerun, steps_of
+from innerproduct.archive.rerun import TRUST, Rerun
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import ROOT, comparison_folder, step_folder
 from innerproduct.base.tables import to_csv
 from innerproduct.claims.judge import judge_all
 from innerproduct.config.steps import find_steps
 from innerproduct.results.declared import Declared, read_declared
-from innerproduct.results.numbers import Numbers, leaves
+from innerproduct.results.numbers import leaves
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.stored import ModelResults, Numbers, StepResult, steps_of, with_steps
+from innerproduct.results.stored_comparison import FromSteps, ListedComparison
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 
 # The keys of numbers.json that are not compared as plain values.
 CHECKED_APART = {"format", "inputs", "models", "foundations", "comparisons", "provenance", "tally", "claims"}
 # A comparison's keys that are worked out from the two models' results, and those that each release words anew.
-FROM_MODELS = frozenset({"moved", "numbers_moved", "numbers_compared"})
+FROM_MODELS = frozenset(FromSteps.__annotations__)
 WORDING = frozenset({"sentence", "summary", "detail"})
 CLAIMS_TABLE = "results/claims.csv"
+Stored = StepResult | ListedComparison | None
 
 
 class Audit:
@@ -51,7 +54,7 @@ class Audit:
 
         self._check_inputs()
         self._check_models()
-        self._check_steps(None, self._merged["foundations"], new["foundations"])
+        self._merged["foundations"] |= self._check_steps(None, self._merged["foundations"], new["foundations"])
         self._check_comparisons()
         self._check_summaries()
         self._check_claims()
@@ -91,25 +94,28 @@ class Audit:
         for name in (name for name in rerun.configured if name not in models):
             self._differs(f"models.{name}", ABSENT, "in the config")
         for name, model in list(models.items()):
-            again = self._new["models"].get(name, {"status": UNAVAILABLE})
+            again = self._new["models"].get(name)
             if name not in rerun.configured:
                 self._differs(f"models.{name}", "in numbers.json", "not in the config")
                 del models[name]
-            elif again["status"] == UNAVAILABLE != model["status"]:
-                reason = rerun.left_out.get(name) or f"it cannot be fetched: {again.get('source', {}).get('reason')}"
+            elif (again is None or again["status"] == UNAVAILABLE) and model["status"] != UNAVAILABLE:
+                reason = rerun.left_out.get(name) or f"it cannot be fetched: {again and again['source']['reason']}"
                 self._leave_out(f"the model {name}", reason, *(step_folder(step, name) for step in steps_of(model)))
-            else:
-                EXACT.compare(self.tally, f"models.{name}", self._origin(model), self._origin(again))
-                self._check_steps(name, model, steps_of(again))
+            else:  # one that could not be had then is not tried again
+                EXACT.compare(self.tally, f"models.{name}", self._origin(model), self._origin(again or model))
+                measured = self._check_steps(name, steps_of(model), steps_of(again) if again else {})
+                models[name] = with_steps(model, measured)
 
-    def _origin(self, model: Numbers) -> Numbers:
+    def _origin(self, model: ModelResults) -> dict[str, object]:
         keys = ["repo", "revision", "commit", "dtype"] if model["status"] == MEASURED else []
         keys += ["architecture", "shapes"] if model["status"] != UNAVAILABLE and self._rerun.same_source else []
         return {"status": model["status"], "source": {key: model["source"].get(key) for key in keys}}
 
-    def _check_steps(self, model: str | None, results: Numbers, new: Numbers) -> None:
-        """Each of `results` that was measured again is replaced by the new one."""
-        old, place = steps_of(results), f"models.{model}" if model else "foundations"
+    def _check_steps(
+        self, model: str | None, old: dict[str, StepResult], new: dict[str, StepResult]
+    ) -> dict[str, StepResult]:
+        """Gives those that were measured again."""
+        measured, place = {}, f"models.{model}" if model else "foundations"
         rules = self._rules(model) if model else self._rules()
         for step in old | new if self._same_work else old:
             folder = step_folder(step, model)
@@ -119,8 +125,9 @@ class Audit:
                 continue
             its_rules = replace(rules, declared=self._declared(step))
             if self._check_result(f"{place}.{step}", folder, old.get(step), new.get(step), its_rules):
-                results[step] = new[step]
+                measured[step] = new[step]
                 self._models_rerun.add(model)
+        return measured
 
     def _declared(self, step: str) -> Declared:
         roots = (self._rerun.archived / "project", ROOT, self._rerun.archived / "source")
@@ -144,7 +151,7 @@ class Audit:
             if self._check_result(f"comparisons[a={a}][b={b}]", folder, old, new.get((a, b)), rules):
                 merged[places[a, b]] = new[a, b]
 
-    def _check_result(self, place: str, folder: str, old: Numbers | None, new: Numbers | None, rules: Rules) -> bool:
+    def _check_result(self, place: str, folder: str, old: Stored, new: Stored, rules: Rules) -> bool:
         """Of one step or comparison, with its tables. Says whether it was measured again."""
         before, after = (Outcome(skipped=ABSENT) if stored is None else Outcome.read(stored) for stored in (old, new))
         if before.failed is not None:
@@ -178,9 +185,9 @@ class Audit:
         # A revision that could not be had is not tried again, so only the archive lists it as left out.
         rules = replace(self._rules(*self._merged["models"]), passed_over=frozenset({"left_out"}))
         is_whole = not self.tally.unchecked
-        for key in (key for key in self._old if key not in CHECKED_APART):
-            if is_whole or self._old[key] == self._new.get(key):
-                rules.compare(self.tally, key, self._old[key], self._new.get(key, ABSENT))
+        for key, summary in (pair for pair in self._old.items() if pair[0] not in CHECKED_APART):
+            if is_whole or summary == self._new.get(key):
+                rules.compare(self.tally, key, summary, self._new.get(key, ABSENT))
             else:
                 self._leave_out(key, "a part of it is not re-run")
 
@@ -199,7 +206,7 @@ class Audit:
             self._leave_out("the claims", str(error))
             return
         old, new = (
-            {claim["id"]: {key: claim[key] for key in ("published", "verdict")} for claim in claims}
+            {claim["id"]: {"published": claim["published"], "verdict": claim["verdict"]} for claim in claims}
             for claims in (archived, judged)
         )
         for name in old | new if rerun.is_installed else old:

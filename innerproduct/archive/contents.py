@@ -1,5 +1,6 @@
 """What an archive holds of the author's: the config, and the files that the run read."""
 
+import copy
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,8 @@ from innerproduct.base.paths import ARCHITECTURES, PUBLISHED_CLAIMS, ROOT, folde
 from innerproduct.base.redact import without_secrets, without_tokens
 from innerproduct.claims.load import claims_files, read_claims, without_prose
 from innerproduct.config.article import article_files, read_article
+from innerproduct.config.entries import only
+from innerproduct.config.fields import Config, ModelEntry, ReportSettings
 from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings
 from innerproduct.config.steps import find_steps, own_inputs
@@ -65,11 +68,11 @@ class Contents:
             if _shown(file) not in self.packed and _shown(file) not in self.left_out:
                 self.left_out[_shown(file)] = "it lies in results/ or outside the working folder, and no input names it"
 
-    def _config(self) -> dict[str, Any]:
+    def _config(self) -> Config:
         settings, plan = self._settings, self._plan
-        config = dict(settings.resolved)
-        config["report"] = {key: value for key, value in settings.report.items() if key != "fonts"}
-        config["models"] = [self._model(dict(typed)) for typed in config["models"]]
+        config = copy.deepcopy(settings.resolved)
+        config["report"].pop("fonts", None)
+        config["models"] = list(map(self._model, config["models"]))
         whole = self._article(config["report"])
         config["claims"] = [
             os.path.relpath(file) if file.resolve() in whole else self._claims(place, file)
@@ -85,7 +88,7 @@ class Contents:
             config["compare_text"] = COMPARE_TEXT
         return config
 
-    def _article(self, report: dict[str, Any]) -> set[Path]:
+    def _article(self, report: ReportSettings) -> set[Path]:
         """It is the report, so it is packed whole. Its files name each other, so each keeps its place."""
         if (article := read_article(report)) is None:
             return set()
@@ -97,19 +100,19 @@ class Contents:
             self._pack(f"project/{file.as_posix()}", file.absolute())
         return {file.resolve() for file in files}
 
-    def _model(self, entry: dict[str, Any]) -> dict[str, Any]:
+    def _model(self, entry: ModelEntry) -> ModelEntry:
         name, sources = folder_name(entry["name"]), self._plan.sources
         source, architecture = sources.get(entry["name"]), f"architectures/{name}.json"
         if "path" in entry and source and not entry.get("weights", True) and not source.reason:
             self.files[f"project/{architecture}"] = to_json(source.settings, indent=2).encode()
-            return {key: entry[key] for key in entry if key in ("name", "steps")} | {"architecture": architecture}
+            return {**only(entry, "steps"), "architecture": architecture}
         if "architecture" in entry:
             self._architecture(entry["architecture"], architecture)
             entry["architecture"] = architecture
         if "path" in entry:
             entry["path"] = f"models/{name}"
             if source is None:  # a training run, whose checkpoints cannot be listed without its folder
-                entry["revisions"] = [each.revision for each in sources.values() if each.series == entry["name"]]
+                entry["revisions"] = [str(each.revision) for each in sources.values() if each.series == entry["name"]]
         return entry
 
     def _architecture(self, typed: str, place: str) -> None:

@@ -12,7 +12,8 @@ import yaml
 from innerproduct.archive.description import ENVIRONMENT, Description
 from innerproduct.archive.environment import PANDOC
 from innerproduct.config.citation import Author, Citation
-from innerproduct.results.numbers import Numbers, tally_sentence
+from innerproduct.results.numbers import tally_sentence
+from innerproduct.results.stored import Numbers
 from innerproduct.sources.source import MEASURED
 from innerproduct.text import visible
 

@@ -4,7 +4,6 @@ import io
 import itertools
 import stat
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 
 from innerproduct.archive import cover, environment
@@ -37,7 +36,8 @@ from innerproduct.pipeline.plan import Plan
 from innerproduct.pipeline.publish import read_receipt
 from innerproduct.pipeline.run import SHARED
 from innerproduct.report.article import pandoc
-from innerproduct.results.numbers import Numbers, parse_numbers
+from innerproduct.results.numbers import parse_numbers
+from innerproduct.results.stored import ModelResults, Numbers, steps_of
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import Source
 
@@ -118,9 +118,9 @@ def _describe(settings: Settings, plan: Plan, numbers: Numbers, files: Files) ->
     )
 
 
-def _model(source: Source, results: Numbers) -> ArchivedModel:
+def _model(source: Source, results: ModelResults) -> ArchivedModel:
     hashes = source.weight_hashes or next(
-        (each["weight_hashes"] for each in results.values() if "weight_hashes" in each), {}
+        (each["weight_hashes"] for each in steps_of(results).values() if "weight_hashes" in each), {}
     )
     stored = sum(file.stat().st_size for file in source.paths if file.exists())
     return ArchivedModel(
@@ -143,7 +143,7 @@ def _layout(plan: Plan) -> tuple[dict[str, list[str]], list[Drawing]]:
     drawings = []
     for folder, entry in ((folder, entry) for folder, entries in plan.layout.items() for entry in entries):
         if (job := plots.get(entry)) and job.plot:
-            drawings.append(Drawing(folder, asdict(job.plot), [keys.get(need, []) for need in job.needs]))
+            drawings.append(Drawing(folder, job.plot, [keys.get(need, []) for need in job.needs]))
         else:
             tables[folder] += load(entry).files
     return tables, drawings

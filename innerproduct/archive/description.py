@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from innerproduct.base.errors import UserError, check_format
 from innerproduct.base.files import sha256, to_json
+from innerproduct.pipeline.jobs import Plot
 
 FORMAT = 1
 DESCRIPTION, CHECKSUMS, CRATE = "archive.json", "SHA256SUMS", "ro-crate-metadata.json"
@@ -34,7 +34,7 @@ class Drawing:
     """One call of a plot."""
 
     folder: str  # under results/
-    plot: dict[str, Any]  # the fields of a pipeline.jobs.Plot
+    plot: Plot
     results: list[list[str | int]]  # the keys that lead to each in numbers.json
 
 
@@ -55,7 +55,9 @@ class Description:
             stored = json.loads(content)
             check_format(origin, stored.pop("format"), FORMAT)
             stored["models"] = [ArchivedModel(**model) for model in stored["models"]]
-            stored["drawings"] = [Drawing(**drawing) for drawing in stored.get("drawings", [])]
+            stored["drawings"] = [
+                Drawing(**drawing | {"plot": Plot(**drawing["plot"])}) for drawing in stored.get("drawings", [])
+            ]
             return cls(**stored)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{DESCRIPTION} in {origin} is damaged.") from None

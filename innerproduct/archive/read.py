@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from innerproduct.archive.description import CHECKSUMS, CRATE, DESCRIPTION, NUMBERS, Description, fingerprint
 from innerproduct.archive.entries import UNREADABLE, open_entries
 from innerproduct.base.errors import UserError
-from innerproduct.results.numbers import Numbers, parse_numbers
+from innerproduct.results.numbers import parse_numbers
+from innerproduct.results.stored import Numbers
 
 
 class Archive:

@@ -22,7 +22,6 @@ from innerproduct.config.settings import load_config
 from innerproduct.config.steps import find_steps
 from innerproduct.pipeline import assemble
 from innerproduct.pipeline.cache import entry_path, store
-from innerproduct.pipeline.jobs import Plot
 from innerproduct.pipeline.tasks import seed
 from innerproduct.results import series
 from innerproduct.results.moved import moved_numbers
@@ -33,10 +32,9 @@ from innerproduct.results.outcome import Outcome
 def redraw(archive: Path, fonts: str | None) -> Files:
     """By their names in the archive. The archived results are put in a cache, where a run's last jobs find them."""
     description = Description.parse((archive / DESCRIPTION).read_bytes(), str(archive))
-    stored, settings = parse_numbers((archive / NUMBERS).read_bytes(), NUMBERS), load_config()
-    numbers = {key: value for key, value in stored.items() if key not in ("tally", "claims")}
+    numbers, settings = parse_numbers((archive / NUMBERS).read_bytes(), NUMBERS), load_config()
     for pair in numbers["comparisons"]:
-        pair |= moved_numbers(numbers["models"][pair["a"]], numbers["models"][pair["b"]])
+        pair.update({**moved_numbers(numbers["models"][pair["a"]], numbers["models"][pair["b"]])})
     collected = Outcome(numbers, series.tables(numbers))
     judged = assemble.judge(_cached(collected), claims_of(settings), find_steps(), settings.export)
     made = {
@@ -56,7 +54,9 @@ def redraw(archive: Path, fonts: str | None) -> Files:
         layout[drawing.folder].append(_cached(drawn, rule="plot"))
         made |= {f"{drawing.folder}/{name}": content for name, content in drawn.files.items()}
     seed(every_generator=True)
-    made |= assemble.render(_cached(judged), layout, settings.report | ({"fonts": fonts} if fonts else {})).files
+    made |= assemble.render(
+        _cached(judged), layout, {**settings.report, "fonts": fonts} if fonts else settings.report
+    ).files
     files = {f"results/{name}": content for name, content in made.items()}
     return files | {"README.md": readme(read_citation(settings.report), judged.numbers, description)}
 
@@ -68,7 +68,7 @@ def _cached(outcome: Outcome, rule: str = "archived") -> str:
 
 def _draw(drawing: Drawing, numbers: Any) -> Outcome:
     results = [Outcome.read(functools.reduce(operator.getitem, keys, numbers)) for keys in drawing.results]
-    plot = Plot(**drawing.plot)
+    plot = drawing.plot
     across = plot.across and [tuple(label) if isinstance(label, list) else label for label in plot.across]
     seed(every_generator=True)
     try:

@@ -20,12 +20,14 @@ from innerproduct.base.errors import UserError, listing, suggest
 from innerproduct.base.files import files_under
 from innerproduct.base.paths import ROOT, snakemake
 from innerproduct.base.terminal import say
-from innerproduct.config.entries import read_entries
+from innerproduct.config.entries import only, read_entries
+from innerproduct.config.fields import ModelEntry
 from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings, load_config
 from innerproduct.pipeline.run import UNPUBLISHED
-from innerproduct.results.numbers import Numbers, parse_numbers
+from innerproduct.results.numbers import parse_numbers
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.stored import ModelResults, Numbers, steps_of
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 
@@ -139,7 +141,7 @@ class Rerun:
             "strict": False,
         }
 
-    def _entry(self, entry: dict[str, Any]) -> dict[str, Any] | None:
+    def _entry(self, entry: ModelEntry) -> ModelEntry | None:
         """The entry as it really ran. A model that could not be had then has no numbers, and is not tried again."""
         self.configured += (names := _all_names([entry]))
         models = {name: self.old["models"][name] for name in names if name in self.old["models"]}
@@ -149,11 +151,12 @@ class Rerun:
         if entry.get("trust_remote_code") and not self.options.trust:
             self.left_out |= dict.fromkeys(had, f"it has code of its own; {TRUST}")
             return None
-        again = entry | self._steps(entry, list(models.values()))
+        again = entry.copy()
+        if (steps := self._steps(entry, list(models.values()))) is not None:
+            again["steps"] = steps
         fetched = any(model["status"] == MEASURED or model["source"]["commit"] for model in models.values())
         if "architecture" in entry and not fetched:
-            kept = {key: again[key] for key in again.keys() & {"architecture", "steps", "trust_remote_code"}}
-            return {"name": entry["name"], **kept}
+            return only(again, "architecture", "steps", "trust_remote_code")
         again.pop("architecture", None)
         if "revisions" in entry:
             again["revisions"] = [name.removeprefix(entry["name"] + "@") for name in had]
@@ -164,7 +167,7 @@ class Rerun:
         self.left_out |= dict.fromkeys(had, f"it came from a folder; pass --model-path {entry['name']}=FOLDER")
         return None
 
-    def _as_archived(self, path: Path, model: Numbers) -> Path:
+    def _as_archived(self, path: Path, model: ModelResults) -> Path:
         """A model that is one file has that file's name in its results, and may have been renamed on its way here."""
         name = Path(model["source"].get("file") or path).name
         if not path.is_file() or name == path.name:
@@ -173,22 +176,16 @@ class Rerun:
         link.symlink_to(path)
         return link
 
-    def _steps(self, entry: dict[str, Any], models: list[Numbers]) -> dict[str, list[str]]:
+    def _steps(self, entry: ModelEntry, models: list[ModelResults]) -> list[str] | None:
         """An article's run measures only what the article needs, and its re-run is made without the article."""
         listed = entry.get("steps")
         if "article" in self.settings.report:
             results = [(step, result) for model in models for step, result in steps_of(model).items()]
             listed = [step for step, result in results if Outcome.read(result).skipped is None]
-        if listed is None:
-            return {}
-        return {"steps": [step for step in dict.fromkeys(listed) if step not in self.untrusted_steps]}
+        return listed and [step for step in dict.fromkeys(listed) if step not in self.untrusted_steps]
 
 
-def steps_of(model: Numbers) -> Numbers:
-    return {step: result for step, result in model.items() if step not in ("status", "source")}
-
-
-def _all_names(entries: list[dict[str, Any]]) -> list[str]:
+def _all_names(entries: list[ModelEntry]) -> list[str]:
     """An entry stands for one model, or for one at each of its revisions."""
     return [
         name
@@ -210,7 +207,7 @@ def _with_importers(files: set[str], code: dict[str, bytes]) -> set[str]:
     return found
 
 
-def _check_folders(entries: list[dict[str, Any]], models: list[ArchivedModel]) -> None:
+def _check_folders(entries: list[ModelEntry], models: list[ArchivedModel]) -> None:
     given = [entry for entry in entries if "path" in entry and not entry["optional"]]
     bases = [entry for entry in entries if entry not in given and entry["name"] in [each.get("base") for each in given]]
     resolver = Resolver({}, loads_here=False)

@@ -1,4 +1,4 @@
-"""The two ways in which work stops on purpose."""
+"""The ways in which work stops on purpose."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,14 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """Something that the user must mend. The message names the setting or file, the cause and the mend."""
+
+
+class TooLong(UserError):
+    """A text has more tokens than the model reads."""
+
+
+class UnevenTwin(UserError):
+    """A twin has another number of tokens than its prompt."""
 
 
 class DoesNotApply(Exception):

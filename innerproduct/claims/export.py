@@ -10,8 +10,10 @@ import yaml
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.claims.load import caveat_of
+from innerproduct.config.fields import Export
 from innerproduct.config.steps import Step
-from innerproduct.results.numbers import NoResult, Numbers, look_up, split_path
+from innerproduct.results.numbers import NoResult, look_up, split_path
+from innerproduct.results.stored import Measurements
 from innerproduct.text import visible
 
 FORMAT = re.compile(r",?(\.\d{1,2})?[df%eg]?")
@@ -34,7 +36,7 @@ PREAMBLE = r"""% Each number is \Name, unless LaTeX has that name already, and i
 """
 
 
-def check_exports(exports: dict[str, Any], models: list[str]) -> list[str]:
+def check_exports(exports: dict[str, Export], models: list[str]) -> list[str]:
     """Returns what the user should know of the names."""
     for name, export in exports.items():
         if not re.fullmatch("[A-Za-z]+", name):
@@ -53,7 +55,7 @@ def check_exports(exports: dict[str, Any], models: list[str]) -> list[str]:
 
 
 def export_files(
-    exports: dict[str, Any], numbers: Numbers, steps: Mapping[str, Step] | None = None
+    exports: dict[str, Export], numbers: Measurements, steps: Mapping[str, Step] | None = None
 ) -> dict[str, bytes]:
     if not exports:
         return {}
@@ -71,7 +73,7 @@ class _Number(str):
     """Text that is known to hold only a number."""
 
 
-def _value(name: str, export: dict[str, Any], numbers: Numbers) -> str:
+def _value(name: str, export: Export, numbers: Measurements) -> str:
     try:
         value = look_up(numbers["models"][export["model"]] if "model" in export else numbers, export["number"])
     except NoResult:

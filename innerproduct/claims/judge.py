@@ -6,59 +6,51 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.tables import to_csv
 from innerproduct.claims.export import export_files
 from innerproduct.claims.load import Claim, caveat_of, read_all, step_of
-from innerproduct.claims.notation import Published, Unreadable, agrees, as_published, is_among, read_number
+from innerproduct.claims.notation import Unreadable, agrees, as_published, is_among, read_number
+from innerproduct.config.cases import without_twins
+from innerproduct.config.fields import Export, Inputs
 from innerproduct.config.steps import Step
-from innerproduct.results.numbers import NoResult, NoSuchItem, Numbers, leaves, look_up, split_path
+from innerproduct.formats.container import ModelConfig
+from innerproduct.results.numbers import NoResult, NoSuchItem, leaves, look_up, split_path
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.stored import (
+    DIFFERS,
+    NOT_RUN,
+    REPRODUCED,
+    Judgement,
+    Measurements,
+    ModelResults,
+    ModelSource,
+    Numbers,
+)
 from innerproduct.sources.model_config import architecture_digest, find_architecture, read_model_config
 from innerproduct.sources.shapes import same_shapes, shape_settings
 from innerproduct.sources.source import MEASURED
 
-REPRODUCED, DIFFERS, NOT_RUN = "reproduced", "differs", "not run"
 # Each item of these is measured by itself, so further items leave a claim about one of them true.
 ITEMWISE_INPUTS = {"words", "pairs", "batches", "tokens"}
 NOT_UNDERSTOOD = "the comment, or the value before it, is not understood. `innerproduct check` says why"
 
 
-class Judgement(TypedDict):
-    """An item of `claims` in numbers.json, and a row of claims.csv. docs/outputs.md explains each key."""
-
-    id: str
-    model: str | None
-    published: Published
-    measured: Any
-    verdict: str
-    reason: str | None
-    source: str
-    own: bool
-    where: str | None
-    number: str
-    allowance: str | None
-    because: str | None
-    shown: str | None
-    step: str | None
-    kind: str
-    caveat: NotRequired[str]
-
-
-def judge_all(numbers: Numbers, files: list[Path], steps: Mapping[str, Step], export: dict[str, Any]) -> Outcome:
+def judge_all(
+    numbers: Measurements, files: list[Path], steps: Mapping[str, Step], export: dict[str, Export]
+) -> Outcome:
     claims = _judge_each(read_all(files, numbers["models"]), numbers, steps)
     verdicts = [claim["verdict"] for claim in claims]
     tally = {verdict: verdicts.count(verdict) for verdict in (REPRODUCED, DIFFERS, NOT_RUN)}
-    numbers |= {"tally": tally, "claims": claims}
-    from innerproduct.base.tables import to_csv  # pandas is slow to import, and `check` needs none
-
-    return Outcome(numbers, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers, steps)})
+    judged: Numbers = {**numbers, "tally": tally, "claims": claims}
+    return Outcome(judged, {"claims.csv": to_csv(claims).encode(), **export_files(export, numbers, steps)})
 
 
 def strict_failures(numbers: Numbers) -> list[str]:
     """Why a run with `strict: true` fails. A claim of the user's that could not be run has not been shown to hold."""
-    claims: list[Judgement] = numbers["claims"]
+    claims = numbers["claims"]
     differing = sum(claim["verdict"] == DIFFERS for claim in claims)
     waiting = sum(claim["own"] and claim["verdict"] == NOT_RUN for claim in claims)
     failures = {
@@ -69,7 +61,7 @@ def strict_failures(numbers: Numbers) -> list[str]:
     return [f"`strict` is set, and {failure}." for failure, applies in failures.items() if applies]
 
 
-def _judge_each(claims: list[Claim], numbers: Numbers, steps: Mapping[str, Step]) -> list[Judgement]:
+def _judge_each(claims: list[Claim], numbers: Measurements, steps: Mapping[str, Step]) -> list[Judgement]:
     judged, mistakes = [], list[str]()
     for claim in claims:
         try:
@@ -82,7 +74,7 @@ def _judge_each(claims: list[Claim], numbers: Numbers, steps: Mapping[str, Step]
     return judged
 
 
-def judge(claim: Claim, numbers: Numbers, steps: Mapping[str, Step]) -> Judgement:
+def judge(claim: Claim, numbers: Measurements, steps: Mapping[str, Step]) -> Judgement:
     """A claim of the user's whose name leads nowhere is an error."""
     model, measured, reason, step = claim.subject, None, None, claim.step(steps)
     try:
@@ -139,9 +131,9 @@ def _kind(claim: Claim, step: Step | None) -> str:
     return "weights" if step.needs_weights else "arithmetic" if step.is_foundation else "architecture"
 
 
-def nearest_names(claim: Claim, numbers: Numbers) -> str:
+def nearest_names(claim: Claim, numbers: Measurements) -> str:
     """The whole name that a wrong one was most likely meant to be."""
-    results = numbers["models"].get(claim.model, {}) if claim.subject else numbers
+    results: Mapping[str, Any] = numbers["models"].get(claim.model or "", {}) if claim.subject else numbers
     with suppress(UserError, NoResult):
         look_up(results, claim.number)
         return ""
@@ -151,14 +143,14 @@ def nearest_names(claim: Claim, numbers: Numbers) -> str:
     return f" Nearest: {' or '.join(nearest)}." if nearest else ""
 
 
-def _measured(claim: Claim, results: Numbers) -> Any:
+def _measured(claim: Claim, results: Measurements | ModelResults) -> Any:
     values = [look_up(results, path) for path in (claim.number, claim.plus) if path]
     if claim.plus and not all(isinstance(value, int | float) for value in values):
         raise UserError("`number` and `plus` must each name one number.")
     return sum(values) if claim.plus else values[0]
 
 
-def _model_for(claim: Claim, numbers: Numbers) -> str:
+def _model_for(claim: Claim, numbers: Measurements) -> str:
     models = numbers["models"]
     if claim.model:
         candidates = [claim.model] if claim.model in models else []
@@ -175,16 +167,16 @@ def _model_for(claim: Claim, numbers: Numbers) -> str:
     raise NoResult(obstacles[candidates[0]])
 
 
-def _is_about(claim: Claim, source: Numbers, exactly: bool = False) -> bool:
+def _is_about(claim: Claim, source: ModelSource, exactly: bool = False) -> bool:
     same_repo = claim.repo is not None and claim.repo.lower() == (source["repo"] or "").lower()
     return same_repo or _same_commit(claim, source) or _same_architecture(claim, source, exactly)
 
 
-def _same_commit(claim: Claim, source: Numbers) -> bool:
+def _same_commit(claim: Claim, source: ModelSource) -> bool:
     return claim.revision is not None and (source["commit"] or "").startswith(claim.revision)
 
 
-def _same_architecture(claim: Claim, source: Numbers, exactly: bool = False) -> bool:
+def _same_architecture(claim: Claim, source: ModelSource, exactly: bool = False) -> bool:
     """By what decides its shapes. A numbers.json that does not give those has the digest of the whole config."""
     if claim.architecture is None:
         return False
@@ -193,12 +185,12 @@ def _same_architecture(claim: Claim, source: Numbers, exactly: bool = False) -> 
 
 
 @functools.cache
-def _architecture(file: Path) -> tuple[str, Numbers]:
+def _architecture(file: Path) -> tuple[str, ModelConfig]:
     settings = read_model_config(file)
     return architecture_digest(settings), shape_settings(settings)
 
 
-def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
+def _obstacle(claim: Claim, name: str, model: ModelResults) -> str | None:
     source = model["source"]
     if not _same_architecture(claim, source):
         if source["reason"] and (claim.repo or claim.revision):
@@ -213,13 +205,7 @@ def _obstacle(claim: Claim, name: str, model: Numbers) -> str | None:
     return None
 
 
-def _without_twins(cases: Any) -> Any:
-    if not (isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
-        return cases
-    return [{key: value for key, value in case.items() if key != "twin"} for case in cases]
-
-
-def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> None:
+def _check_inputs(claim: Claim, inputs: Inputs, steps: Mapping[str, Step]) -> None:
     """Only the inputs that the claim's step reads can matter."""
     for path in filter(None, (claim.number, claim.plus)) if claim.inputs else []:
         parts, step = split_path(path), step_of(path, bool(claim.subject), steps)
@@ -230,7 +216,7 @@ def _check_inputs(claim: Claim, inputs: Numbers, steps: Mapping[str, Step]) -> N
         for name in (name for name in read if name in claim.inputs):
             presumed, actual = claim.inputs[name], inputs.get(name, [])
             # Twins can disagree only where both name some. A step that needs them has no result without.
-            if name == "cases" and any(_without_twins(cases) == cases for cases in (presumed, actual)):
-                presumed, actual = _without_twins(presumed), _without_twins(actual)
+            if name == "cases" and any(without_twins(cases) == cases for cases in (presumed, actual)):
+                presumed, actual = without_twins(presumed), without_twins(actual)
             if presumed != actual and not (name in ITEMWISE_INPUTS and by_name and all(x in actual for x in presumed)):
                 raise NoResult(f"it presumes another inputs.{name}")

@@ -13,14 +13,16 @@ from innerproduct.base import limits
 from innerproduct.base.errors import UserError, check_format, listing, suggest
 from innerproduct.base.paths import PUBLISHED_CLAIMS
 from innerproduct.claims.markdown import Finder, Mark
-from innerproduct.claims.notation import Published, Unreadable, read_all_numbers, read_number
+from innerproduct.claims.notation import Unreadable, read_all_numbers, read_number
 from innerproduct.claims.passages import parse
 from innerproduct.config import typed_yaml
 from innerproduct.config.article import Article
 from innerproduct.config.entries import read_dtype, read_repo
+from innerproduct.config.fields import Inputs
 from innerproduct.config.schema import load_schema
 from innerproduct.config.steps import Step, find_steps, own_inputs
-from innerproduct.results.numbers import Numbers, split_path
+from innerproduct.results.numbers import split_path
+from innerproduct.results.stored import Measurements, Published
 from innerproduct.sources.model_config import find_architecture
 
 FORMAT = 1
@@ -55,7 +57,7 @@ class Claim:
     revision: str | None = None
     architecture: str | None = None
     dtype: str | None = None
-    inputs: dict[str, Any] = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=dict)
 
     @property
     def subject(self) -> str | None:
@@ -71,11 +73,11 @@ def step_of(number: str, of_a_model: bool, steps: Mapping[str, Step]) -> str | N
     return next((key for key in keys[place : place + 1] if key in steps), None) if place is not None else None
 
 
-def caveat_of(number: str, model: str | None, numbers: Numbers, steps: Mapping[str, Step]) -> str | None:
+def caveat_of(number: str, model: str | None, numbers: Measurements, steps: Mapping[str, Step]) -> str | None:
     """What a runtime would do to the model besides, where that bears on this number."""
     keys = [part["key"] or (part["name"] or "").strip('"') for part in split_path(number)]
     name = model or (keys[1] if keys[0] == "models" and keys[1:] else None)
-    not_run = numbers["models"].get(name, {}).get("source", {}).get("not_run")
+    not_run = name in numbers["models"] and numbers["models"][name]["source"].get("not_run")
     if not_run and (step := step_of(number, bool(model), steps)) and "model" in steps[step].parameters:
         return f"{name} also quantises {' and '.join(not_run)}, and that was not run here"
     return None

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from innerproduct.claims.load import Claim
+from innerproduct.config.fields import Export
 from innerproduct.results.numbers import split_path
 
 COMPARISONS = "compare"
 # These are worked out from every step's result.
-FROM_ALL_STEPS = {"moved", "numbers_moved", "numbers_compared", "series"}
+FROM_ALL_STEPS = {"moved", "numbers_moved", "numbers_compared", "side_by_side", "series"}
 DERIVED = {"comparisons", *FROM_ALL_STEPS}
 FROM_THE_CHECKPOINT = {"identical_weights", "source"}
 
@@ -43,7 +43,7 @@ def needs_of_claims(claims: Iterable[Claim]) -> Needs:
     return Needs(frozenset(pairs))
 
 
-def needs_of_exports(exports: Mapping[str, Any]) -> Needs:
+def needs_of_exports(exports: Mapping[str, Export]) -> Needs:
     each = (_pairs(export["number"], export.get("model"), "model" in export) for export in exports.values())
     return Needs(frozenset().union(*each))
 

@@ -12,8 +12,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
 from innerproduct.base.errors import UserError
-
-Published = str | list[Any]
+from innerproduct.results.stored import Published
 
 TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 PREFIXES = {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}

@@ -12,7 +12,7 @@ from innerproduct.base.paths import CACHE
 from innerproduct.base.terminal import say, say_refusal
 from innerproduct.claims import load
 from innerproduct.claims.fix import Rewritten, rewrite, sentence
-from innerproduct.claims.judge import DIFFERS, NOT_RUN, REPRODUCED, Judgement, judge, nearest_names
+from innerproduct.claims.judge import judge, nearest_names
 from innerproduct.claims.load import Claim
 from innerproduct.claims.markdown import Finder, Mark
 from innerproduct.claims.needs import COMPARISONS, needs_of_claims
@@ -20,7 +20,8 @@ from innerproduct.config.article import read_article
 from innerproduct.config.settings import Settings, current_config, own_config
 from innerproduct.pipeline.partial import measure, numbers_so_far
 from innerproduct.pipeline.setup import Setup
-from innerproduct.results.numbers import Numbers, tally_sentence
+from innerproduct.results.numbers import tally_sentence
+from innerproduct.results.stored import DIFFERS, NOT_RUN, REPRODUCED, Judgement, Measurements
 from innerproduct.text import shortened, visible
 
 REWRITTEN, MISTAKEN = "rewritten", "mistaken"
@@ -51,7 +52,7 @@ def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
     sound = [claim for checked in read for claim in checked.claims if (claim.origin, claim.id) not in mistakes]
     for note in load.check_claims(sound, setup.steps):
         say(f"Note: {note}")
-    numbers = _measure_for(sound, setup) if sound else {}
+    numbers = _measure_for(sound, setup) if sound else None
 
     for checked in read:
         judged: dict[int, Judgement] = {}
@@ -59,6 +60,7 @@ def check(files: list[Path], fix: bool, configfile: list[Path]) -> int:
             if mistake := mistakes.get((claim.origin, claim.id)):
                 _refuse(mistake, tally)
                 continue
+            assert numbers is not None
             try:
                 judged[index] = judge(claim, numbers, setup.steps)
             except UserError as error:
@@ -114,7 +116,7 @@ def _refuse(message: str, tally: Counter[str]) -> None:
     say_refusal(message)
 
 
-def _measure_for(claims: list[Claim], setup: Setup) -> Numbers:
+def _measure_for(claims: list[Claim], setup: Setup) -> Measurements:
     plan, needed = setup.plan(writes=True), needs_of_claims(claims).includes
     contents = plan.contents
     entries = [entry for name, steps in contents.results.items() for step, entry in steps.items() if needed(step, name)]

@@ -7,13 +7,16 @@ import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import cast
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import comparison_folder
 from innerproduct.base.terminal import say, say_refusal
+from innerproduct.config.fields import ReportSettings
 from innerproduct.results.comparison import QUANTISED, VERDICTS, Comparison, passes
-from innerproduct.results.numbers import Numbers
+from innerproduct.results.stored import Numbers
+from innerproduct.results.stored_comparison import ListedComparison
 from innerproduct.text import visible
 
 NUMBERS = "numbers.json"
@@ -67,7 +70,7 @@ def compare(
             if report:
                 _check_folder(report)
             comparison = compare_entries(model_entry("A", a), model_entry("B", b, dtype), text, costs, device)
-            found = {"a": a, "b": b, **comparison.numbers}
+            found: ListedComparison = {"a": a, "b": b, **comparison.numbers}
             if report:
                 _write_report(comparison, found, report)
     except (UserError, OSError) as error:
@@ -99,18 +102,20 @@ def _check_folder(folder: Path) -> None:
         raise UserError(f"{folder} is a file. Name a folder for --report.")
 
 
-def _write_report(comparison: Comparison, found: Numbers, folder: Path) -> None:
-    from innerproduct.config.schema import defaults, load_schema
+def _write_report(comparison: Comparison, found: ListedComparison, folder: Path) -> None:
+    from innerproduct.config.schema import default_config
     from innerproduct.report.build import build_report
     from innerproduct.report.figures import draw
     from innerproduct.results.outcome import Folder
 
     a, b = _short_names(found["a"], found["b"])
-    named, place, usual = found | {"a": a, "b": b}, comparison_folder(a, b), defaults(load_schema("config"))
+    named: ListedComparison = {**found, "a": a, "b": b}
+    place, usual = comparison_folder(a, b), default_config()
     held = comparison.outcome().files | draw("compare", "plot", named).files
-    typed = {"typed": [found["a"], found["b"]], "inputs": usual["inputs"]}
-    numbers = {"comparisons": [named], "models": {}, "foundations": {}, **typed}
-    settings = usual["report"] | {"title": f"{b} against {a}"}
+    # No step was run, so it has only those parts of numbers.json that its template reads.
+    alone = {"comparisons": [named], "typed": [found["a"], found["b"]], "inputs": usual["inputs"]}
+    numbers = cast(Numbers, {**alone, "models": {}, "foundations": {}, "claims": []})
+    settings: ReportSettings = {**usual["report"], "title": f"{b} against {a}"}
     files = build_report(numbers, {place: Folder(held)}, settings, "comparison.md")
     files |= {f"{place}/{name}": content for name, content in held.items()}
     for stale in (folder / place).glob("*"):
@@ -132,7 +137,7 @@ def _short_names(a: str, b: str) -> list[str]:
     return ["reference", "candidate"]
 
 
-def _lines(found: Numbers) -> list[str]:
+def _lines(found: ListedComparison) -> list[str]:
     lines = [found["sentence"]]
     for fault in found["faults"]:
         lines.append(f"  {fault['kind']} ({CONFIRMED[fault['confirmed']]}): {listing(fault['where'], 3)}")

@@ -26,9 +26,9 @@ def names(words: list[str], model: str | None, all: bool, configfile: list[Path]
         raise UserError(f"{model!r} is not a model in the config. {suggest(model, plan.sources)}")
     measure(list(plan.contents.results[model].values()) if model else plan.contents.entries(), setup.settings.files)
     numbers = numbers_so_far(plan)
-    chosen = {name: results for name, results in numbers.pop("models").items() if name == (model or name)}
+    chosen = {name: results for name, results in numbers["models"].items() if name == (model or name)}
     found = [(f"{name}: {path}", value) for name, results in chosen.items() for path, value in leaves(results)]
-    found += [] if model else leaves(numbers)
+    found += [] if model else leaves({key: part for key, part in numbers.items() if key != "models"})
     matching = [(name, value) for name, value in found if not any(_misses(word, name, value) for word in words)]
     if not matching:  # the report may call it something else
         phrases = read_phrases("number-words.yaml")

@@ -11,7 +11,8 @@ from innerproduct.archive.read import Archive
 from innerproduct.archive.rerun import Options, Rerun
 from innerproduct.base.errors import UserError, describe, listing
 from innerproduct.base.terminal import say_refusal
-from innerproduct.results.numbers import Numbers, tally_sentence
+from innerproduct.results.numbers import tally_sentence
+from innerproduct.results.stored import Numbers
 from innerproduct.text import shortened, visible
 
 AGREES, DIFFERS, NOT_RERUN = 0, 1, 2

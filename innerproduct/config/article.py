@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -16,6 +16,7 @@ from innerproduct.base import limits
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import read_text
 from innerproduct.base.paths import RESULTS
+from innerproduct.config.fields import ReportSettings
 
 FRONT_MATTER = re.compile(r"\A\s*^---[ \t]*\n(?!\s*\n)(.*?\n)(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 COMMENT = re.compile("<!--.*?-->", re.DOTALL)
@@ -101,11 +102,11 @@ class Article:
         return UserError(f"{place}: {problem}")
 
 
-def read_article(report: Mapping[str, Any]) -> Article | None:
+def read_article(report: ReportSettings) -> Article | None:
     return Article(Path(os.path.relpath(Path(report["article"]).expanduser()))) if "article" in report else None
 
 
-def article_files(report: Mapping[str, Any]) -> list[Path]:
+def article_files(report: ReportSettings) -> list[Path]:
     if (article := read_article(report)) is None:
         return []
     images = [image for image in article.images() if image.is_file() and not image.is_relative_to(RESULTS)]

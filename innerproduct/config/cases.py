@@ -54,6 +54,13 @@ def read_cases(cases: Cases) -> list[Case]:
     return found
 
 
+def without_twins(cases: Any) -> Any:
+    """Of those that are listed in a config. Anything else stays as it is."""
+    if not (isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
+        return cases
+    return [{key: value for key, value in case.items() if key != "twin"} for case in cases]
+
+
 def _json_rows(file: Path, text: str) -> Iterator[Row]:
     """One list, or one object after another. pandas would retype the values, and could not name a line."""
     decoder, line, before = json.JSONDecoder(), 1, 0

@@ -2,14 +2,14 @@
 
 import datetime
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from innerproduct.base.errors import UserError
 from innerproduct.config.article import Article, read_article
+from innerproduct.config.fields import Person, ReportSettings
 from innerproduct.config.schema import check, load_schema
 
 ORCID = re.compile(r"(?:(?:HTTPS?://)?(?:WWW\.)?ORCID\.ORG/)?((?:[0-9]{4}-){3}[0-9]{3}[0-9X])/?")
@@ -36,12 +36,12 @@ class Citation:
         return ", ".join(author.name for author in self.authors)
 
 
-def read_citation(report: Mapping[str, Any]) -> Citation:
+def read_citation(report: ReportSettings) -> Citation:
     """An article's front matter gives what the settings leave out."""
     if article := read_article(report):
         schema = load_schema("report")["properties"]
         given = {key: value for key, value in report.items() if value != schema.get(key, {}).get("default")}
-        report = {"author": "", **_front_matter(article), **given}
+        report = cast(ReportSettings, {"author": "", **_front_matter(article), **given})
     typed = report["author"]
     people = [typed] if isinstance(typed, str) else typed
     return Citation(
@@ -70,7 +70,7 @@ def _front_matter(article: Article) -> dict[str, Any]:
     return settings
 
 
-def _author(person: str | Mapping[str, str]) -> Author:
+def _author(person: str | Person) -> Author:
     if isinstance(person, str):
         return Author(person)
     return Author(person["name"], _orcid(person["orcid"]) if "orcid" in person else None, person.get("affiliation"))

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.config.addresses import read_address
+from innerproduct.config.fields import ModelEntry
 
 DTYPES = {
     **dict.fromkeys(["float32", "fp32", "f32", "float"], "float32"),
@@ -61,7 +62,7 @@ def read_choice(place: str, typed: str, choices: Mapping[str, str]) -> str:
     return choices[typed.strip().lower()]
 
 
-def read_entries(listed: list[dict[str, Any]]) -> list[Entry]:
+def read_entries(listed: list[ModelEntry]) -> list[Entry]:
     entries = [entry for typed in listed for entry in _expand(typed)]
     if len(entries) > limits.MODELS:
         raise UserError(f"models stands for {len(entries)} models; the limit is {limits.MODELS}. Split the config.")
@@ -72,6 +73,11 @@ def read_entries(listed: list[dict[str, Any]]) -> list[Entry]:
             raise UserError(f"models has two entries with the name {entry.name!r}. Give each its own name.")
         seen.add(entry.name.lower())
     return with_bases(entries)
+
+
+def only(entry: ModelEntry, *keys: str) -> ModelEntry:
+    """With its name, and any of these keys."""
+    return cast(ModelEntry, {key: value for key, value in entry.items() if key in ("name", *keys)})
 
 
 def with_bases(entries: list[Entry]) -> list[Entry]:
@@ -94,9 +100,9 @@ def with_bases(entries: list[Entry]) -> list[Entry]:
     return [linked(entry) for entry in entries]
 
 
-def _expand(typed: dict[str, Any]) -> list[Entry]:
+def _expand(typed: ModelEntry) -> list[Entry]:
     place = f"model {typed['name']!r}"
-    fields = dict(typed)
+    fields: dict[str, Any] = dict(typed)
     revisions = fields.pop("revisions", None)
     if "repo" in typed and "path" in typed:
         raise UserError(f"{place} has both `repo` and `path`. Keep one.")

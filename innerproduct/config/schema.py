@@ -10,6 +10,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.paths import ROOT
+from innerproduct.config.fields import Config
 
 Schema = dict[str, Any]
 Place = tuple[str | int, ...]
@@ -39,9 +40,13 @@ def _inlined(part: Any) -> Any:
     return {key: _inlined(value) for key, value in part.items()}
 
 
-def defaults(schema: Schema) -> dict[str, Any]:
+def default_config() -> Config:
+    return _defaults(load_schema("config"))
+
+
+def _defaults(schema: Schema) -> Any:
     return {
-        key: child["default"] if "default" in child else defaults(child)
+        key: child["default"] if "default" in child else _defaults(child)
         for key, child in schema["properties"].items()
         if "default" in child or "properties" in child
     }

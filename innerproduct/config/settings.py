@@ -12,7 +12,8 @@ from innerproduct.base.files import read_memo, to_json, write
 from innerproduct.base.paths import CACHE, DEFAULT_CONFIG, OWN_CONFIG
 from innerproduct.config import typed_yaml
 from innerproduct.config.entries import Entry, read_choice, read_entries
-from innerproduct.config.schema import check, defaults, first_problem, load_schema, loosened, show_place
+from innerproduct.config.fields import Config, Export, Inputs, ReportSettings
+from innerproduct.config.schema import check, default_config, first_problem, load_schema, loosened, show_place
 from innerproduct.config.steps import RUN_INPUTS, Step, own_inputs
 
 LAST_CONFIG_FILES = CACHE / "config-files.json"
@@ -24,12 +25,12 @@ class Settings:
     """docs/config.md explains each one."""
 
     files: list[Path]
-    resolved: dict[str, Any]  # as a config file would hold them, with every default filled in
+    resolved: Config
     models: list[Entry]
     compare: list[tuple[str, str]]
     compare_text: Path | None
     compare_costs: bool
-    inputs: dict[str, Any]
+    inputs: Inputs
     given_inputs: frozenset[str]  # those that the user set
     foreign_inputs: dict[str, str]  # those that a user's step reads and that are not of the shipped type, with why not
     track: list[str]
@@ -39,10 +40,10 @@ class Settings:
     own_claims: list[Path]
     published_claims: bool
     strict: bool
-    report: dict[str, Any]
-    export: dict[str, Any]
+    report: ReportSettings
+    export: dict[str, Export]
 
-    def inputs_of(self, step: Step) -> dict[str, Any]:
+    def inputs_of(self, step: Step) -> Inputs:
         """A default in the user's own step wins over the workflow's, which may be for another thing of that name."""
         left_out = (
             step.optional - self.given_inputs - RUN_INPUTS if step.own else step.incidental & {*self.foreign_inputs}
@@ -68,19 +69,16 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
     if overrides:
         check(dict(overrides), loosened(schema, loose), "--config")
         own.append(dict(overrides))
-    settings = defaults(schema)
+    merged: Any = default_config()
     for layer in [typed_yaml.read(DEFAULT_CONFIG, schema), *own]:
-        settings = {
-            **settings,
-            **{key: settings[key] | value if isinstance(value, dict) else value for key, value in layer.items()},
-        }
+        merged |= {key: merged[key] | value if isinstance(value, dict) else value for key, value in layer.items()}
+    settings: Config = merged  # each layer has been checked against the schema
     settings["device"] = read_choice("device", settings["device"], dict(zip(DEVICES, DEVICES, strict=True)))
     _check_encodable(settings)
     models = read_entries(settings["models"])
     names = [entry.name for entry in models]
     if any("models" in layer for layer in own) and not any("compare" in layer for layer in own):
         settings["compare"] = [pair for pair in settings["compare"] if set(pair) <= set(names)]
-    as_typed = ("compare_costs", "inputs", "track", "device", "threads", "strict", "report", "export")
     report = settings["report"]
     return Settings(
         files=list(files),
@@ -93,7 +91,14 @@ def load_config(files: Sequence[Path] = (), overrides: Mapping[str, Any] | None 
         memory=round(settings["memory_gb"] * 1e9) if "memory_gb" in settings else None,
         published_claims=settings["published_claims"] and not (report.get("publish") or "article" in report),
         own_claims=[Path(typed).expanduser() for typed in settings["claims"]],
-        **{key: settings[key] for key in as_typed},
+        compare_costs=settings["compare_costs"],
+        inputs=settings["inputs"],
+        track=settings["track"],
+        device=settings["device"],
+        threads=settings["threads"],
+        strict=settings["strict"],
+        report=report,
+        export=settings["export"],
     )
 
 
@@ -120,7 +125,7 @@ def own_config(folder: Path = Path()) -> list[Path]:
     return found
 
 
-def _foreign(inputs: dict[str, Any]) -> dict[str, str]:
+def _foreign(inputs: Inputs) -> dict[str, str]:
     problems = {name: first_problem({name: value}, load_schema("inputs")) for name, value in inputs.items()}
     return {
         name: f"inputs.{name} is for a step of your own. For this one, {show_place(found[0])} {found[1]}".rstrip(".")

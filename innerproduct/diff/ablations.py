@@ -1,7 +1,7 @@
 """Run the other model with its faults undone, and with each put back alone, to measure what each does."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +23,7 @@ from innerproduct.diff.kl import (
 )
 from innerproduct.diff.names import block_number, part_of
 from innerproduct.diff.verdict import Finding, is_fault
+from innerproduct.results.stored_comparison import Costs, Row
 
 # Each takes a pass, so only the gravest few are judged apart, on the start of a long text.
 MOST_JUDGED, JUDGED_TOKENS = 8, 2048
@@ -88,7 +89,7 @@ def _is_closer(spoilt: Divergence | None, mended: Divergence) -> bool | None:
     return gain > 0 if measurable or mended.mean < th.KL_NOISE < gain else None
 
 
-def costs(alignment: Alignment, differing: list[str], runner: Runner, windows: Windows) -> Mapping[str, Any]:
+def costs(alignment: Alignment, differing: list[str], runner: Runner, windows: Windows) -> Costs:
     """Where a difference costs most: one part of the other model at a time is put into the reference."""
     step = max(len(windows) // COST_WINDOWS, 1)
     windows = [window[:COST_TOKENS] for window in windows[::step][:COST_WINDOWS]]
@@ -102,10 +103,10 @@ def costs(alignment: Alignment, differing: list[str], runner: Runner, windows: W
             first.source, mixed, lambda model: divergence(reference, hidden_states(model, windows), windows)
         ).mean
 
-    def ranked(key: str, group_of: Callable[[str], Any]) -> list[dict[str, Any]]:
+    def ranked(key: str, group_of: Callable[[str], Any]) -> list[Row]:
         groups = [group for group in dict.fromkeys(map(group_of, differing)) if group is not None]
-        rows = [{key: group, "kl": cost([name for name in differing if group_of(name) == group])} for group in groups]
-        return sorted(rows, key=lambda row: -row["kl"])
+        kls = {group: cost([name for name in differing if group_of(name) == group]) for group in groups}
+        return [{key: group, "kl": kls[group]} for group in sorted(kls, key=lambda group: -kls[group])]
 
-    whole = {"tokens": sum(len(window) - 1 for window in windows), "kl": cost(differing)}
-    return whole | {"blocks": ranked("block", block_number), "parts": ranked("part", part_of)}
+    tokens = sum(len(window) - 1 for window in windows)
+    return Costs(tokens=tokens, kl=cost(differing), blocks=ranked("block", block_number), parts=ranked("part", part_of))

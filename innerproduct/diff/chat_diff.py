@@ -12,6 +12,7 @@ from jinja2 import meta, nodes
 from innerproduct.base.errors import describe
 from innerproduct.diff.verdict import Finding, Severity
 from innerproduct.formats.transformers_compat import compile_chat_template
+from innerproduct.results.stored_comparison import OtherChat
 
 USER, AGAIN = {"role": "user", "content": "What is 2 + 2?"}, {"role": "user", "content": "And 3 + 3?"}
 SYSTEM, ANSWER = {"role": "system", "content": "Be brief."}, {"role": "assistant", "content": "It is 4."}
@@ -41,7 +42,7 @@ Variables = dict[str, Any]
 @dataclass(frozen=True)
 class ChatDiff:
     findings: list[Finding]
-    example: dict[str, Any] | None = None  # a chat that is rendered another way
+    example: OtherChat | None = None  # a chat that is rendered another way
 
 
 class Template:
@@ -96,7 +97,7 @@ def _diff(name: str, ours: str | None, theirs: str | None, *tokenizers: Any) -> 
         return [Finding("tokenizer", ["chat_template"], f"{template} {summary}", severity)]
 
     for variables in _trials({switch for side in (a, b) if side for switch in side.switches}):
-        first, second = (side and side.render(variables) for side in (a, b))
+        first, second = (side.render(variables) if side else None for side in (a, b))
         if first != second:
             lines = difflib.ndiff((first or "").splitlines(True), (second or "").splitlines(True))
             sides = {"-": "a", "+": "b", " ": "both"}

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from innerproduct.base.errors import UserError, listing
 from innerproduct.diff import evidence, messages, sentence
@@ -20,7 +19,7 @@ from innerproduct.diff.weights_diff import WeightsDiff, diff_weights
 from innerproduct.formats.errors import BrokenMatrix
 from innerproduct.formats.summary import summarise
 from innerproduct.results.comparison import CHANGED, FAULTY, IDENTICAL, QUANTISED, ROUNDING, VERDICTS, Comparison, Fault
-from innerproduct.results.numbers import Numbers
+from innerproduct.results.stored_comparison import Costs, Evidence, Examined, WeightsSet
 from innerproduct.sources import fit
 from innerproduct.sources.detect_format import other_weights
 from innerproduct.sources.source import MEASURED, Source
@@ -46,7 +45,7 @@ def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
     gravity = [(VERDICTS.index(each.verdict), (each.effect and each.effect.kl_mean) or 0) for each in found]
     at, read = gravity.index(max(gravity)), [name for source in sets for name in source.files if name not in unread]
     examined = {"a": _examined(a, a.files), "b": _examined(b, read)}
-    verdicts = [{"files": source.files, "verdict": each.verdict} for source, each in zip(sets, found, strict=True)]
+    verdicts = [WeightsSet(files=source.files, verdict=each.verdict) for source, each in zip(sets, found, strict=True)]
     notes = [
         found[at].sentence,
         *sentence.not_examined([] if b.file_named else examined["b"]["not_read"], verdicts, at),
@@ -56,11 +55,11 @@ def compare_sources(a: Source, b: Source, request: Request) -> Comparison:
         for caveat in (a.runtime.caveat and f"Of the reference: {a.runtime.caveat}", sets[at].runtime.caveat)
         if caveat
     ]
-    more = {"examined": examined, "sets": verdicts, "not_run": [a.runtime.not_run, sets[at].runtime.not_run]}
+    more = Evidence(examined=examined, sets=verdicts, not_run=[a.runtime.not_run, sets[at].runtime.not_run])
     return replace(found[at], sentence=" ".join(notes), evidence=found[at].evidence | more)
 
 
-def _examined(source: Source, read: list[str]) -> Numbers:
+def _examined(source: Source, read: list[str]) -> Examined:
     base = [f"base/{name}" for name in source.base.files] if source.base else []
     return {"read": [*read, *base], "not_read": [name for name in source.not_read if name not in read]}
 
@@ -84,7 +83,7 @@ def _compare(a: Source, b: Source, request: Request) -> Comparison:
 
 
 def _unexamined(a: Source, b: Source, reason: str, fault: Fault | None = None) -> Comparison:
-    found = {"unchecked": reason, **evidence.numbers_only(a, b, reason)}
+    found: Evidence = {"unchecked": reason, **evidence.numbers_only(a, b, reason)}
     if fault:
         words = f"Faulty: {fault.summary}. {sentence.measured(None, reason)} Nothing else was checked."
         return Comparison(FAULTY, words, [fault], evidence=found)
@@ -121,7 +120,7 @@ def _judge(runs: Runs) -> Comparison:
     stored = [summarise(side.weights) for side in alignment.sides]
     like_the_table = decided == QUANTISED and runs.request.text is None and not stored[0].quantised
     along, positions = evidence.along_the_text(runs, comparable)
-    found = {
+    found: Evidence = {
         "unchecked": unchecked if faults else unknown,
         "mended_kl": mended_kl,
         "movements": moves,
@@ -134,9 +133,20 @@ def _judge(runs: Runs) -> Comparison:
         "other_ids": vocabulary.example,
         "chat": vocabulary.chats.example,
         "stop_ids": vocabulary.stops,
+        "other_stops": vocabulary.stops[0] != vocabulary.stops[1],
+        "many_differ": bool(moves) or stored[0].format != stored[1].format,
+        **along,
+        **detail,
     }
+    found["same_settings"] = _same_settings(found, faults)
     listed = [Fault(fault.kind, fault.where, fault.confirmed, fault.summary) for fault in faults]
-    return Comparison(decided, " ".join(words), listed, effect, found | along | detail, tables | positions)
+    return Comparison(decided, " ".join(words), listed, effect, found, tables | positions)
+
+
+def _same_settings(found: Evidence, faults: list[Finding]) -> bool:
+    if not found["tensors"] or found["unchecked"] or any(fault.kind in ("config", "tokenizer") for fault in faults):
+        return False
+    return not any(map(found.get, ("config", "tokenizer", "other_stops", "other_ids", "chat", "differences")))
 
 
 def _diff_weights(runs: Runs) -> tuple[WeightsDiff, str | None]:
@@ -150,7 +160,7 @@ def _diff_weights(runs: Runs) -> tuple[WeightsDiff, str | None]:
 
 def _detail(
     runs: Runs, weights: WeightsDiff | None, unchecked: str | None, settings_differ: bool
-) -> tuple[Numbers, evidence.Tables]:
+) -> tuple[Evidence, evidence.Tables]:
     a, b = (side.source for side in runs.alignment.sides)
     same_type = a.settings["model_type"] == b.settings["model_type"]
     if weights is None or (unchecked and not same_type):
@@ -211,7 +221,7 @@ def _level_of_weights(runs: Runs, weights: WeightsDiff) -> str:
     return CHANGED if runs.vocabulary.added else weights.level
 
 
-def _level(runs: Runs, weights: WeightsDiff, detail: Numbers) -> str:
+def _level(runs: Runs, weights: WeightsDiff, detail: Evidence) -> str:
     """Of all that is no finding."""
     level = _level_of_weights(runs, weights)
     # Gemma's gains, for one, are stored with and without the 1 that the model adds, and come to the same bits.
@@ -225,7 +235,7 @@ def _level(runs: Runs, weights: WeightsDiff, detail: Numbers) -> str:
 
 
 def _broken_in_itself(
-    runs: Runs, weights: WeightsDiff | None, faults: list[Finding], mended_kl: float | None, detail: Numbers
+    runs: Runs, weights: WeightsDiff | None, faults: list[Finding], mended_kl: float | None, detail: Evidence
 ) -> Iterator[Finding]:
     """What is wrong with the second model whatever it is set against, where nothing found so far accounts for it."""
     second, found = runs.alignment.sides[1], runs.as_it_is
@@ -258,7 +268,7 @@ def _broken_in_itself(
         )
 
 
-def _costs(runs: Runs, weights: WeightsDiff) -> Any:
+def _costs(runs: Runs, weights: WeightsDiff) -> Costs | None:
     differing = [found.name for found in weights.sound if found.level != IDENTICAL and found.name in runs.alignment.a]
     reshaped = weights.added or runs.alignment.rewritten_settings or any(found.new_rows for found in weights.sound)
     return (

@@ -20,13 +20,14 @@ from innerproduct.diff.align import Alignment
 from innerproduct.diff.kl import UNFIT
 from innerproduct.diff.pair import cast_between
 from innerproduct.diff.verdict import Finding, Severity
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.skeleton import skeleton_of
 from innerproduct.formats.transformers_compat import ACTIVATIONS
 from innerproduct.results.outcome import plain
+from innerproduct.results.stored_comparison import SettingChange
 from innerproduct.sources.fit import CONTEXT_SETTINGS, context_length
 from innerproduct.sources.source import Source
 
-Settings = dict[str, Any]
 # How a checkpoint is stored, which the tensors tell better, and who saved it.
 STORAGE = ("dtype", "torch_dtype", "transformers_version")
 # Known to leave inference alone: they serve training, other heads than the next token's, or other tools. The ids of
@@ -175,7 +176,7 @@ class ConfigDiff:
             return biases + keys
         return biases + [key for key in keys if len(keys) > 1 and modules([key]) == ours]
 
-    def _described(self, key: str) -> list[Settings]:
+    def _described(self, key: str) -> list[SettingChange]:
         """Each value that differs within a setting, spelt as the config files spell it."""
         rows = differences({key: self._a.get(key)}, {key: self._b.get(key)})
         written = _flat(self._sources[0].settings)
@@ -190,12 +191,12 @@ class ConfigDiff:
         return [row for row in rows if not row["setting"].endswith(".type")] or rows
 
 
-def settings_of(config: Any) -> Settings:
+def settings_of(config: Any) -> ModelConfig:
     """With transformers' defaults filled in, so that a key left out does not differ from its default written down."""
     return plain({key: value for key, value in config.to_dict().items() if not key.startswith("_")})
 
 
-def differences(a: Settings, b: Settings) -> list[Settings]:
+def differences(a: ModelConfig, b: ModelConfig) -> list[SettingChange]:
     first, second = _flat(a), _flat(b)
     return [
         {"setting": key, "a": first.get(key), "b": second.get(key)}
@@ -204,16 +205,16 @@ def differences(a: Settings, b: Settings) -> list[Settings]:
     ]
 
 
-def _flat(settings: Settings) -> Settings:
+def _flat(settings: ModelConfig) -> ModelConfig:
     """Nested settings by their dotted names. A list stays one value."""
-    flat: Settings = {}
+    flat: ModelConfig = {}
     for key, value in settings.items():
         inner = _flat(value) if isinstance(value, dict) else None
         flat |= {key: value} if inner is None else {f"{key}.{name}": item for name, item in inner.items()}
     return flat
 
 
-def _settings(config: Any) -> Settings:
+def _settings(config: Any) -> ModelConfig:
     settings = {key: value for key, value in config.to_dict().items() if not key.startswith("_")}
     for outer in (outer for outer in config.sub_configs if isinstance(settings.get(outer), dict)):
         settings |= {f"{outer}.{key}": value for key, value in settings.pop(outer).items() if not key.startswith("_")}

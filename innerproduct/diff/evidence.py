@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from innerproduct.base.files import digest
+from innerproduct.base.tables import Rows
 from innerproduct.diff import thresholds as th
 from innerproduct.diff.align import OLD_BUFFER
 from innerproduct.diff.config_diff import differences, settings_of
@@ -20,27 +21,28 @@ from innerproduct.diff.quant_check import low_rank
 from innerproduct.diff.runs import Runs
 from innerproduct.diff.tensor_diff import TensorDiff
 from innerproduct.diff.weights_diff import WeightsDiff
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.protocol import Stored
 from innerproduct.probe.tokens import Tokens
 from innerproduct.results.comparison import CHANGED, IDENTICAL, ROUNDING
-from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import plain
+from innerproduct.results.stored_comparison import Evidence, Movement, Row, TensorChange
 from innerproduct.sources.source import Source
 from innerproduct.text import dtype_name
 
 USUAL_KL = Path(__file__).with_name("usual_kl.csv")
 RANKED = 3  # matrices of each kind whose change is taken apart
 BINS, DISAGREEMENTS, CONTEXT = 32, 8, 8
-Tables = dict[str, list[Numbers]]
+Tables = dict[str, Rows]
 
 
-def numbers_only(a: Source, b: Source, reason: str) -> Numbers:
+def numbers_only(a: Source, b: Source, reason: str) -> Evidence:
     """In place of `in_detail`, where the tensors cannot be set side by side."""
     config = differences(a.settings, b.settings) if a.settings.get("model_type") == b.settings.get("model_type") else []
     return {"numbers_only": reason, "tensors": [], "first_divergence": None, "config": config}
 
 
-def in_detail(weights: WeightsDiff, runs: Runs, settings_differ: bool) -> tuple[Numbers, Tables]:
+def in_detail(weights: WeightsDiff, runs: Runs, settings_differ: bool) -> tuple[Evidence, Tables]:
     first, second, rows = runs.first, runs.second, _tensor_rows(weights)
     # A tied output layer may be stored or left out, and it is the same model.
     one_sided = [row["name"] for row in rows if row["change"] in ("missing", "added")]
@@ -62,15 +64,15 @@ def in_detail(weights: WeightsDiff, runs: Runs, settings_differ: bool) -> tuple[
     }, {"modules": modules, "tensors": rows}
 
 
-def along_the_text(runs: Runs, measured: bool) -> tuple[Numbers, Tables]:
+def along_the_text(runs: Runs, measured: bool) -> tuple[Evidence, Tables]:
     found, windows, tokens = runs.as_it_is, runs.windows, runs.tokens
     if found is None or not measured or found.mean == math.inf:
         return {"by_position": [], "disagreements": []}, {}
-    numbers = {"by_position": _by_position(found, windows), "disagreements": _disagreements(found, windows, tokens)}
+    numbers = Evidence(by_position=_by_position(found, windows), disagreements=_disagreements(found, windows, tokens))
     return numbers, {"positions": _position_rows(found, windows, tokens)}
 
 
-def _tensor_rows(weights: WeightsDiff) -> list[Numbers]:
+def _tensor_rows(weights: WeightsDiff) -> list[TensorChange]:
     """Of every tensor in the files, used or not, against the one of its own name."""
     (a, b), pieces, rows = weights.alignment.stored, defaultdict(list), []
     for name, found in weights.in_place.items():
@@ -87,8 +89,10 @@ def _tensor_rows(weights: WeightsDiff) -> list[Numbers]:
                 detail = f"it holds the reference's {held.name}"
         elif OLD_BUFFER.search(name):
             continue
-        place = {"block": block_number(name), "part": part_of(name)}
-        rows.append({"name": name, "change": change, "relative": plain(relative), "detail": detail, **place})
+        block, part = block_number(name), part_of(name)
+        rows.append(
+            TensorChange(name=name, change=change, relative=plain(relative), detail=detail, block=block, part=part)
+        )
     return rows
 
 
@@ -117,7 +121,7 @@ def _change(pieces: list[TensorDiff], a: Stored, b: Stored) -> tuple[str, str]:
     return "changed", "" if any(found.norms.a for found in pieces) else "it was all zeros"
 
 
-def movements(weights: WeightsDiff) -> list[Numbers]:
+def movements(weights: WeightsDiff) -> list[Movement]:
     """Of what was trained or merged, a row for each kind of tensor: matrices first, and the largest move first."""
     parts, totals, rows = defaultdict(list), Counter(map(part_of, weights.pieces)), []
     for found in weights.sound:
@@ -127,9 +131,17 @@ def movements(weights: WeightsDiff) -> list[Numbers]:
         gaps = [found.left if found.edits or found.moved == math.inf else found.moved for found in some]
         ranks = [_rank(some[0], weights)]
         ranks += [_rank(some[int(place)], weights) for place in evenly(len(some), RANKED)[1:] if ranks[0]]
-        counts = {"changed": len(some), "of": totals[part], "matrix": some[0].matrix}
-        sizes = {"relative": statistics.median(gaps), "largest": max(gaps), "rank": max(ranks) if all(ranks) else None}
-        rows.append({"part": part, **counts, **sizes})
+        rows.append(
+            Movement(
+                part=part,
+                changed=len(some),
+                of=totals[part],
+                matrix=some[0].matrix,
+                relative=statistics.median(gaps),
+                largest=max(gaps),
+                rank=max(ranks) if all(ranks) else None,
+            )
+        )
     return sorted(rows, key=lambda row: (not row["matrix"], -row["relative"]))
 
 
@@ -142,7 +154,7 @@ def _rank(found: TensorDiff, weights: WeightsDiff) -> int:
     return low_rank(flat(a.read(rows)), flat(b.read(rows)), share) or 0
 
 
-def _tokenizer_facts(tokenizer: Any, prompt: str) -> Numbers:
+def _tokenizer_facts(tokenizer: Any, prompt: str) -> ModelConfig:
     return {
         "ids of the prompt": tokenizer(prompt, verbose=False)["input_ids"],
         "adds a BOS token": tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id],
@@ -153,7 +165,7 @@ def _tokenizer_facts(tokenizer: Any, prompt: str) -> Numbers:
     }
 
 
-def _by_position(found: Divergence, windows: Windows) -> list[Numbers]:
+def _by_position(found: Divergence, windows: Windows) -> list[Row]:
     """Mean KL by how much of its window a model has read. A fault of rope or window grows along it."""
     places = torch.tensor([place for window in windows for place in range(1, len(window))])
     width = -(-int(places.max()) // BINS)
@@ -164,13 +176,13 @@ def _by_position(found: Divergence, windows: Windows) -> list[Numbers]:
     ]
 
 
-def _disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[Numbers]:
+def _disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[Row]:
     """Not within a character, where no reader could follow."""
 
     def is_whole(ids: list[int]) -> bool:
         return "\ufffd" not in tokens.tokenizer.decode(ids)
 
-    places, rows = [(window, place) for window in windows for place in range(1, len(window))], list[Numbers]()
+    places, rows = [(window, place) for window in windows for place in range(1, len(window))], list[Row]()
     for at in found.kl.argsort(descending=True, stable=True).tolist():
         if len(rows) == DISAGREEMENTS or found.kl[at] < th.KL_NOISE:
             break
@@ -178,7 +190,7 @@ def _disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[
         starts = range(max(place - CONTEXT, 0), place)  # a window may itself begin within a character
         after = next((window[start:place] for start in starts if is_whole(window[start:place])), None)
         if after and is_whole([window[place]]):
-            row: Numbers = {"after": tokens.text(*after), "next": tokens.text(window[place])}
+            row: Row = {"after": tokens.text(*after), "next": tokens.text(window[place])}
             for side, letter in enumerate("ab"):
                 row[f"top_{letter}"] = tokens.text(int(found.top[side, at]))
                 row[f"probability_{letter}"] = float(found.top_chance[side, at])
@@ -186,7 +198,7 @@ def _disagreements(found: Divergence, windows: Windows, tokens: Tokens) -> list[
     return rows
 
 
-def _position_rows(found: Divergence, windows: Windows, tokens: Tokens) -> list[Numbers]:
+def _position_rows(found: Divergence, windows: Windows, tokens: Tokens) -> list[Row]:
     """`token` is the last that the models have read, and `next` the one that came."""
     places = [
         (number, place, *window[place - 1 : place + 1])
@@ -205,7 +217,7 @@ def _position_rows(found: Divergence, windows: Windows, tokens: Tokens) -> list[
     ]
 
 
-def usual_kl(stored_as: str) -> list[Numbers]:
+def usual_kl(stored_as: str) -> list[Row]:
     """What this format costs other models, on the built-in text. benchmarks/usual_kl.py measures the table."""
     with USUAL_KL.open(encoding="utf-8", newline="") as stream:
         return [row for row in csv.DictReader(stream, quoting=csv.QUOTE_NONNUMERIC) if row["format"] == stored_as]

@@ -7,7 +7,7 @@ from typing import Any
 
 from innerproduct.diff.names import block_number, expert_of, natural_order, part_of, within_block
 from innerproduct.diff.pair import Edit
-from innerproduct.results.numbers import Numbers
+from innerproduct.results.stored_comparison import SettingChange
 from innerproduct.text import shortened
 
 FAMILIES = {"norms": r"(norm|(^|[._])ln)[^.]*\.weight$", "biases": r"bias$", "tensors": ""}
@@ -110,7 +110,7 @@ def swap(cause: str, holds: dict[str, str], every: list[str], by_tying: bool) ->
     return said_of(list(holds), every, f"has the values of {held}")
 
 
-def settings(rows: list[Numbers], keys: list[str]) -> str:
+def settings(rows: list[SettingChange], keys: list[str]) -> str:
     def shown(value: Any) -> str:
         return "not set" if value is None else f"{value:.7g}" if isinstance(value, float) else shortened(str(value), 40)
 
@@ -121,4 +121,7 @@ def settings(rows: list[Numbers], keys: list[str]) -> str:
             return clause(f"{name}[{places[0]}]", a[places[0]], b[places[0]]) + more
         return f"{name} is {shown(b)} (the reference's is {shown(a)})"
 
-    return in_words([clause(*row.values()) for row in rows], NAMED) or f"{in_words(keys)} gives other frequencies"
+    return (
+        in_words([clause(row["setting"], row["a"], row["b"]) for row in rows], NAMED)
+        or f"{in_words(keys)} gives other frequencies"
+    )

@@ -30,13 +30,13 @@ from innerproduct.probe.loading import load_tokenizer
 from innerproduct.probe.model import Model
 from innerproduct.probe.tokens import Tokens
 from innerproduct.probe.tolerance import coarsest
-from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import plain
+from innerproduct.results.stored_comparison import Evidence, Row
 from innerproduct.sources import fit
 from innerproduct.text import dtype_name
 
 KEPT_POSITIONS = 8  # of a long prompt, the last are kept, and the mean of the others
-NO_DIVERGENCE = {"first_divergence": None, "first_gap": None, "one_not_finite": False}
+NO_DIVERGENCE = Evidence(first_divergence=None, first_gap=None, one_not_finite=False)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Recording:
     blocks: dict[str, int]
     ids: list[int]
     dtype: str
-    top: list[Numbers]
+    top: list[Row]
     tied_head: str | None
 
 
@@ -99,7 +99,7 @@ class Runs:
 
     def on_the_prompt(
         self, changed: set[str], casts: list[torch.dtype], settings_differ: bool
-    ) -> tuple[Numbers, list[Numbers]]:
+    ) -> tuple[Evidence, list[Row]]:
         """With a row for each module. `changed` are the tensors that differ by more than one of the `casts`."""
         first, second = self.first, self.second
         outputs, modules = _side_by_side(first, second, changed)
@@ -141,7 +141,7 @@ class Runs:
         )
         self.vocabulary = TokenizerDiff(a, b, self.text)
 
-    def _config_alone(self) -> Numbers | None:
+    def _config_alone(self) -> Evidence | None:
         """A cast would hide a setting's effect, so the other's weights are run under each config in turn."""
         second, record = (
             self.alignment.sides[1],
@@ -178,7 +178,7 @@ def record_outputs(model: Model, tokenizer: Any, prompt: str) -> Recording:
     return Recording(outputs, blocks, ids, dtype_name(model.dtype), plain(tokens.top(scores)), tied)
 
 
-def _first_divergence(a: Recording, b: Recording, precision: torch.dtype | None, changed: set[str]) -> Numbers:
+def _first_divergence(a: Recording, b: Recording, precision: torch.dtype | None, changed: set[str]) -> Evidence:
     """`precision` is given where the two were rounded differently, and `changed` are tensors that really differ."""
     floor, largest = th.ROUNDING_OF_OUTPUT * torch.finfo(precision or torch.float32).eps, 0.0
     for name, ours in a.outputs.items():
@@ -191,22 +191,22 @@ def _first_divergence(a: Recording, b: Recording, precision: torch.dtype | None,
     return NO_DIVERGENCE
 
 
-def _side_by_side(a: Recording, b: Recording | None, changed: set[str]) -> tuple[Numbers, list[Numbers]]:
+def _side_by_side(a: Recording, b: Recording | None, changed: set[str]) -> tuple[Evidence, list[Row]]:
     """Where b does not run, the two part at the first module whose tensors differ."""
     if b is None:
         parted = next((name for name in a.outputs if _owns(name, changed)), next(iter(a.outputs)))
-        nothing = dict.fromkeys(["first_gap", "logits_gap", "kl"]) | {"one_not_finite": False, "block_gaps": []}
-        return {"first_divergence": parted, **nothing, "top_a": a.top, "top_b": []}, []
+        nothing = Evidence(logits_gap=None, kl=None, block_gaps=[], top_a=a.top, top_b=[])
+        return {**NO_DIVERGENCE, "first_divergence": parted, **nothing}, []
     gaps = {name: output_gap(ours, b.outputs.get(name)) for name, ours in a.outputs.items()}
     log_a, log_b = (side.outputs[LOGITS].double().log_softmax(0) for side in (a, b))
     terms = (log_a.exp() * (log_a - log_b)).where(log_a != -torch.inf, 0) if log_a.shape == log_b.shape else None
-    blocks = [
+    blocks: list[Row] = [
         {"block": index, "gap": gaps[name], "median": output_gap(a.outputs[name], b.outputs.get(name), torch.median)}
         for name, index in a.blocks.items()
         if name in gaps
     ]
     kl = None if terms is None else float(terms.sum().clamp(min=0))
-    numbers = {"logits_gap": gaps[LOGITS], "kl": kl, "top_a": a.top, "top_b": b.top, "block_gaps": blocks}
+    numbers = Evidence(logits_gap=gaps[LOGITS], kl=kl, top_a=a.top, top_b=b.top, block_gaps=blocks)
     return numbers, [{"module": name, "gap": gap} for name, gap in gaps.items()]
 
 

@@ -10,7 +10,7 @@ from innerproduct.diff.verdict import Finding, Severity
 from innerproduct.diff.weights_diff import WeightsDiff
 from innerproduct.formats.summary import summarise
 from innerproduct.results.comparison import CHANGED, IDENTICAL, QUANTISED, ROUNDING, Effect
-from innerproduct.results.numbers import Numbers
+from innerproduct.results.stored_comparison import Movement, TensorChange, WeightsSet
 
 LARGE = {ROUNDING: th.LARGE_ROUNDING, QUANTISED: th.LARGE_QUANTISING}
 LOSSES = ("not-finite", "missing", "shape", "zeroed", "replaced", "damaged")
@@ -47,8 +47,8 @@ def sound(
     effect: Effect | None,
     runs: Runs,
     weights: WeightsDiff,
-    moves: list[Numbers],
-    tensors: list[Numbers],
+    moves: list[Movement],
+    tensors: list[TensorChange],
 ) -> Iterator[str]:
     """`level` is that of the weights. Where that would pass, the `others` are why the checkpoint does not."""
     causes = [_summaries(others)] if others and level != CHANGED else []
@@ -75,7 +75,7 @@ def measured(found: Effect | None, why_not: str) -> str:
     return f"KL is {_figure(found.kl_mean)}{error} over {over}, with the same top token at {same} of them."
 
 
-def not_examined(not_read: list[str], sets: list[Numbers], chosen: int) -> Iterator[str]:
+def not_examined(not_read: list[str], sets: list[WeightsSet], chosen: int) -> Iterator[str]:
     if others := [f"{found['files'][0]} is {found['verdict']}" for at, found in enumerate(sets) if at != chosen]:
         yield f"That is of {sets[chosen]['files'][0]}; beside it, {in_words(others)}."
     if not_read:
@@ -83,7 +83,7 @@ def not_examined(not_read: list[str], sets: list[Numbers], chosen: int) -> Itera
 
 
 def _causes(
-    runs: Runs, weights: WeightsDiff, decided: str, moves: list[Numbers], tensors: list[Numbers]
+    runs: Runs, weights: WeightsDiff, decided: str, moves: list[Movement], tensors: list[TensorChange]
 ) -> Iterator[str]:
     """How the two differ, where there is no fault."""
     every, sound = list(weights.pieces), weights.sound
@@ -139,7 +139,7 @@ def _asides(runs: Runs, others: list[Finding]) -> Iterator[str]:
         yield f"Its runtime takes {runs.vocabulary.a.named(special[:3])} for a special token, whatever the file says."
 
 
-def _movements(rows: list[Numbers], every: list[str], matrices: int) -> str:
+def _movements(rows: list[Movement], every: list[str], matrices: int) -> str:
     moved, short = [row for row in rows if row["matrix"]], short_names(every)
     if not moved:
         return f"only vectors moved, most of all {short[rows[0]['part']]}, by {_share(rows[0]['relative'])}"

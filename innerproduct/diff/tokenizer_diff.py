@@ -17,9 +17,11 @@ from innerproduct.base.files import read_json
 from innerproduct.diff import messages
 from innerproduct.diff import thresholds as th
 from innerproduct.diff.chat_diff import diff_chats
-from innerproduct.diff.config_diff import Settings, differences
+from innerproduct.diff.config_diff import differences
 from innerproduct.diff.kl import BUILT_IN_TEXT, wrapping
 from innerproduct.diff.verdict import Finding, Severity
+from innerproduct.formats.container import ModelConfig
+from innerproduct.results.stored_comparison import OtherIds
 from innerproduct.sources.source import Source
 
 # Where pre-tokenizers and normalisers part ways.
@@ -73,7 +75,7 @@ class Tokenizing:
         return self.loaded.backend_tokenizer.to_str() if hasattr(self.loaded, "backend_tokenizer") else None
 
     @cached_property
-    def generation(self) -> Settings | None:
+    def generation(self) -> ModelConfig | None:
         """Empty without a file, and None where the Hub could not say whether there is one."""
         for source in filter(None, (self.source, self.source.base)):
             folders = [] if source.format.self_contained else filter(None, (source.folder, source.tokenizer_folder))
@@ -92,7 +94,7 @@ class Tokenizing:
         return file.read_bytes() if file else None
 
     @property
-    def options(self) -> Settings:
+    def options(self) -> ModelConfig:
         file = self._file("tokenizer_config.json")
         return read_json(file) if file else {}
 
@@ -161,7 +163,7 @@ class TokenizerDiff:
         self._excused = {*self.added, *self._renamed, *dropped, *a.invented, *b.invented}
         self._by_text = {first[id_] for id_ in self.control_by_text}
         self.stops = [None if side.generation is None else side.ids_of("eos") for side in (a, b)]
-        self.example: dict[str, Any] | None = None  # a text that gets other ids
+        self.example: OtherIds | None = None  # a text that gets other ids
         self.chats = diff_chats(a.loaded, b.loaded)
         self.findings = [*self._tokens(text), *self._special(by_text), *self._stops(), *self._roles()]
         self.findings += [*self.chats.findings, *([] if self._converted else self._saved_settings())]
@@ -218,7 +220,7 @@ class TokenizerDiff:
             name for name in names if all(rules[ours].get(name) != rules[theirs].get(name) for ours, theirs in forms)
         ]
 
-    def _other_ids(self, text: str, parts: list[str]) -> dict[str, Any] | None:
+    def _other_ids(self, text: str, parts: list[str]) -> OtherIds | None:
         """A side's ids are right if they are those of the other's tokenizer, or of the other's file."""
         a, b = self.a, self.b
         marks = [token.content for id_, token in a.loaded.added_tokens_decoder.items() if id_ not in self._excused]
@@ -241,7 +243,7 @@ class TokenizerDiff:
 
     def _first(
         self, probes: list[str], encoders: tuple[Encode, Encode], excuses: list[tuple[Encode, Encode]]
-    ) -> dict[str, Any] | None:
+    ) -> OtherIds | None:
         def differing(texts: list[str]) -> list[str]:
             return [
                 text
@@ -322,7 +324,9 @@ class TokenizerDiff:
         a, b = self.a, self.b
         if a.piece_model and b.piece_model and a.piece_model != b.piece_model:
             yield _finding(["tokenizer.model"], "tokenizer.model is another file", Severity.UNEXPLAINED)
-        files: list[Settings] = [json.loads(side.saved) if side.saved and a.saved != b.saved else {} for side in (a, b)]
+        files: list[ModelConfig] = [
+            json.loads(side.saved) if side.saved and a.saved != b.saved else {} for side in (a, b)
+        ]
         for key in (key for key in ("truncation", "padding") if files[0].get(key) != files[1].get(key)):
             saved = files[1].get(key)
             if saved and key == "truncation":
@@ -361,7 +365,7 @@ def _finding(where: list[str], summary: str, severity: Severity = Severity.FAULT
     return Finding("tokenizer", where, summary, severity)
 
 
-def _rules(definition: str) -> Settings:
+def _rules(definition: str) -> ModelConfig:
     """In today's spelling, without the vocabulary."""
     whole = json.loads(Tokenizer.from_str(definition).to_str())
     rules = {name: whole.get(name) for name in RULES} | whole["model"]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 CONFIG = "config.json"
-Settings = dict[str, Any]  # as in a config.json
+ModelConfig = dict[str, Any]  # a config.json, or a part of one. Each family has keys of its own
 Locate = Callable[[str], Path]  # a small file by its name, downloaded if need be
 
 
@@ -36,7 +36,7 @@ class Runtime:
 class Description:
     """What the headers of a checkpoint's files say."""
 
-    settings: Settings  # of the model that they make
+    settings: ModelConfig  # of the model that they make
     values: int | None = None  # about how many weights there are; None where the files do not tell
     notes: list[str] = field(default_factory=list)
     runtime: Runtime = field(default_factory=Runtime)
@@ -106,7 +106,7 @@ class Checkpoint:
     format: Container
     folder: str = ""  # holds the weights
     files: list[str] = field(default_factory=list)  # in that folder, those with the tensors
-    settings: Settings = field(default_factory=dict)  # those of config.json, or what a GGUF file's stand for
+    settings: ModelConfig = field(default_factory=dict)  # those of config.json, or what a GGUF file's stand for
     config_file: str = ""  # empty where the format is self-contained
     tokenizer_folder: str = ""  # empty where the tokenizer is the file's own or the base's
     trust_remote_code: bool = False

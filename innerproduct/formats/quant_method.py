@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from innerproduct.base.errors import UserError
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.protocol import FLOAT16_STEP, Grid
 
 if TYPE_CHECKING:
@@ -22,16 +22,16 @@ class QuantMethod(ABC):
     library: str | None = None  # an optional extra that its reader needs
     skip_keys: tuple[str, ...] = ()  # those of its settings that list the layers which are not quantised
 
-    def __init__(self, config: Settings, settings: Settings) -> None:
+    def __init__(self, config: ModelConfig, settings: ModelConfig) -> None:
         """`config` is the quantization_config, and `settings` all of config.json."""
         self.config, self.settings = config, settings
 
     @classmethod
-    def detects(cls, config: Settings) -> bool:
+    def detects(cls, config: ModelConfig) -> bool:
         return str(config.get("quant_method")).lower() in cls.names
 
     @classmethod
-    def check_writer(cls, writer: str | None, settings: Settings) -> None:
+    def check_writer(cls, writer: str | None, settings: ModelConfig) -> None:
         """Refuse what a safetensors file's own `format` tag rules out, whether or not it is quantised."""
         return
 
@@ -64,7 +64,7 @@ class QuantMethod(ABC):
         return False
 
 
-def find_method(methods: Iterable[type[QuantMethod]], settings: Settings) -> QuantMethod | None:
+def find_method(methods: Iterable[type[QuantMethod]], settings: ModelConfig) -> QuantMethod | None:
     """None where the weights are plain numbers. Refuses a method, or an option of one, that is not read."""
     if (config := _config_in(settings)) is None:
         return None
@@ -94,7 +94,7 @@ def unread_method(what: str) -> UserError:
     )
 
 
-def without_quantisation(settings: Settings) -> Settings:
+def without_quantisation(settings: ModelConfig) -> ModelConfig:
     """The settings of the model that the dequantised values make."""
     kept = {key: value for key, value in settings.items() if key not in KEYS}
     return {key: without_quantisation(value) if isinstance(value, dict) else value for key, value in kept.items()}
@@ -116,7 +116,7 @@ def calibrated_grid(bits: int, tile: tuple[int, int]) -> Grid:
     return Grid(bits, tile, max(48 / 2**bits, 0.6), 4 / 2**bits, 2**bits * FLOAT16_STEP, compensated=True)
 
 
-def _config_in(settings: Settings) -> Settings | None:
+def _config_in(settings: ModelConfig) -> ModelConfig | None:
     for key in KEYS:
         # Other programs, too, write notes under MLX's plain word.
         if (found := settings.get(key)) and (key != "quantization" or (isinstance(found, dict) and "bits" in found)):

@@ -2,9 +2,9 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from innerproduct.base.paths import step_folder
+from innerproduct.config.fields import Export, ReportSettings
 from innerproduct.config.steps import Step
 from innerproduct.pipeline.cache import load, load_folders
 from innerproduct.pipeline.depfile import Recorder
@@ -35,13 +35,13 @@ def collect(contents: Contents) -> Outcome:
     return Outcome(numbers, series.tables(numbers))
 
 
-def judge(collected: str, files: list[Path], steps: dict[str, Step], export: dict[str, Any]) -> Outcome:
+def judge(collected: str, files: list[Path], steps: dict[str, Step], export: dict[str, Export]) -> Outcome:
     from innerproduct.claims.judge import judge_all
 
     return judge_all(load(collected).numbers, files, steps, export)
 
 
-def render(numbers: str, layout: dict[str, list[str]], settings: dict[str, Any]) -> Outcome:
+def render(numbers: str, layout: dict[str, list[str]], settings: ReportSettings) -> Outcome:
     """Its numbers name the user's templates that it read."""
     from innerproduct.report.build import build_report
 

@@ -13,7 +13,7 @@ from innerproduct.base.paths import CACHE
 from innerproduct.pipeline.keys import version
 
 MEMO = CACHE / "device.json"
-QUESTION = "import torch; print('cuda' if torch.cuda.is_available() else 'mps' if torch.mps.is_available() else 'cpu')"
+QUESTION = "from innerproduct.probe.device import best_device; print(best_device())"
 
 
 def choose_threads(typed: int) -> int:
@@ -29,7 +29,7 @@ def choose_device(typed: str, remember: bool) -> str:
     machine = digest(platform.node(), version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES"))
     if machine in (memo := read_memo(MEMO)):
         return memo[machine]
-    answer = subprocess.run([sys.executable, "-c", QUESTION], capture_output=True, text=True, check=False)
+    answer = subprocess.run([sys.executable, "-P", "-c", QUESTION], capture_output=True, text=True, check=False)
     if answer.returncode:
         raise UserError("device is auto, but PyTorch could not say which devices there are. Use `device: cpu`.")
     device = answer.stdout.split()[-1]

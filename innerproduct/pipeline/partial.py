@@ -11,8 +11,8 @@ from innerproduct.base.paths import snakemake
 from innerproduct.pipeline.cache import load
 from innerproduct.pipeline.plan import Plan
 from innerproduct.pipeline.run import PARTIAL, UNPUBLISHED
-from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.stored import Measurements
 
 
 def measure(entries: Collection[str], config_files: list[Path]) -> None:
@@ -24,6 +24,6 @@ def measure(entries: Collection[str], config_files: list[Path]) -> None:
             raise UserError("the models could not be measured; the cause is shown above.")
 
 
-def numbers_so_far(plan: Plan) -> Numbers:
+def numbers_so_far(plan: Plan) -> Measurements:
     """What is not measured yet reads as skipped, with its entry as the reason."""
     return plan.contents.collect(lambda entry: load(entry) if Path(entry).exists() else Outcome(skipped=entry))

@@ -16,9 +16,10 @@ from innerproduct.pipeline.jobs import Job, Machine, Plot
 from innerproduct.pipeline.keys import Files, Read
 from innerproduct.pipeline.plan import Plan
 from innerproduct.pipeline.series import find_series, tracked_numbers
-from innerproduct.results.collect import Contents, Provenance
+from innerproduct.results.collect import Contents
 from innerproduct.results.outcome import NOT_LISTED, Outcome
 from innerproduct.results.series import Series
+from innerproduct.results.stored import Provenance
 from innerproduct.sources import fit
 from innerproduct.sources.source import MEASURED, UNAVAILABLE, Source
 
@@ -48,10 +49,11 @@ class Planner:
         self.settings, self.steps, self.files = settings, steps, files
         self._wanted = wanted or (lambda step, model: True)
         versions = keys.versions(("innerproduct", *keys.MEASURING_LIBRARIES))
+        provenance = Provenance(device=machine.device, threads=machine.threads, versions=versions)
         self.plan = Plan(
             {source.name: source for source in sources},
             machine,
-            Contents.of(sources, settings.inputs, Provenance(machine.device, machine.threads, versions)),
+            Contents.of(sources, settings.inputs, provenance),
             sorted(PUBLISHED_CLAIMS.glob("*.yaml")) if settings.published_claims else [],
             read_text(settings.compare_text, "compare_text") if settings.compare_text else None,
         )

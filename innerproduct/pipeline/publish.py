@@ -18,7 +18,8 @@ from innerproduct.config.settings import Settings
 from innerproduct.pipeline.cache import load, load_folders
 from innerproduct.pipeline.plan import Plan
 from innerproduct.results.comparison import verdict_lines
-from innerproduct.results.numbers import Numbers, failures, tally_sentence
+from innerproduct.results.numbers import failures, tally_sentence
+from innerproduct.results.stored import Numbers
 from innerproduct.text import shortened
 
 # Twice, so that which files are ours is still known when the cache is deleted.
@@ -50,7 +51,8 @@ def read_receipt() -> Receipt:
 
 
 def publish(plan: Plan, settings: Settings) -> None:
-    numbers, folders = load(plan.numbers).numbers, load_folders(plan.layout)
+    numbers: Numbers = load(plan.numbers).numbers
+    folders = load_folders(plan.layout)
     files = {Path(place, name).as_posix(): file for place, held in folders.items() for name, file in held.files.items()}
     files |= load(plan.report).files
     files["config.yaml"] = yaml.safe_dump(settings.resolved, sort_keys=False, allow_unicode=True).encode()

@@ -14,7 +14,8 @@ from innerproduct.config.schema import load_schema
 from innerproduct.config.settings import Settings
 from innerproduct.config.steps import Step, choose_steps
 from innerproduct.results.numbers import split_path
-from innerproduct.results.series import Logged, Revision, Series, in_order, step_in
+from innerproduct.results.series import Revision, Series, in_order, step_in
+from innerproduct.results.stored_series import Logged
 from innerproduct.sources.detect_format import blank_source
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import UNAVAILABLE, Source
@@ -115,10 +116,10 @@ def _logged(source: Source) -> list[Logged]:
     with suppress(OSError, ValueError, LookupError, TypeError):
         if source.folder and not source.repo:
             lines = read_json(Path(source.folder, "trainer_state.json"))["log_history"]
-            losses = [(line["step"], [line.get(key) for key in ("loss", "eval_loss")]) for line in lines]
+            losses = [(line["step"], line.get("loss"), line.get("eval_loss")) for line in lines]
             return [
-                Logged(int(step), *(None if loss is None else float(loss) for loss in pair))
-                for step, pair in losses
-                if pair != [None, None]
+                Logged(step=int(step), loss=loss and float(loss), eval_loss=held_out and float(held_out))
+                for step, loss, held_out in losses
+                if (loss, held_out) != (None, None)
             ]
     return []

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from innerproduct.config.fields import Inputs
 from innerproduct.config.steps import Step
 from innerproduct.pipeline.jobs import Machine
 from innerproduct.pipeline.tasks import run_step
@@ -10,13 +11,13 @@ from innerproduct.results.outcome import Outcome
 from innerproduct.sources.source import MEASURED, Source
 
 
-def measure_model(step: Step, inputs: dict[str, Any], source: Source, on: Machine) -> Outcome:
+def measure_model(step: Step, inputs: Inputs, source: Source, on: Machine) -> Outcome:
     offered = ["model", "architecture"] if source.status == MEASURED else ["architecture"]
     wanted = [name for name in offered if name in step.parameters]
     return run_step(step.name, inputs | supply(source, wanted, on.device, on.threads, on.memory))
 
 
-def measure_foundation(step: str, inputs: dict[str, Any], on: Machine) -> Outcome:
+def measure_foundation(step: str, inputs: Inputs, on: Machine) -> Outcome:
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(on.threads)
     return run_step(step, inputs)

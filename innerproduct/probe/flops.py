@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from innerproduct.base.errors import describe
 from innerproduct.probe import operations as kinds
+from innerproduct.probe.cost import AttentionShapes, BlockTrace, Cost, Flops, OperationCost, Traced, Windowed
 from innerproduct.probe.operations import Operation, Trace
 from innerproduct.probe.structure import Anatomy
 
 if TYPE_CHECKING:
     from innerproduct.probe.architecture import Architecture
 
-Case = dict[str, Any]
 COUNTED = (kinds.WEIGHT, kinds.ATTENTION, kinds.MIXING, kinds.CONVOLUTION, kinds.UNKNOWN)
 # A model that loops over its tokens is followed this far, and extended from shorter texts beyond.
 SPARE_STEPS = 2500
@@ -32,18 +32,30 @@ class Costs:
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
         self.anatomy = architecture.anatomy
-        self._traced: dict[tuple[int, int], Case] = {}
+        self._traced: dict[tuple[int, int], Traced] = {}
         self._out_of_reach = math.inf
         self._obstacle = ""
 
-    def case(self, batch: int, tokens: int) -> Case:
+    def case(self, batch: int, tokens: int) -> Cost:
         traced = self._try(batch, tokens)
         case = traced or self._extended(batch, tokens)
         context = self.architecture.context
-        marks = {"past_context": context is not None and tokens > context, "extended": traced is None}
-        return {"batch": batch, "tokens": tokens, **marks, **_with_shares(case), **self._windowed(case, tokens)}
+        return {
+            "batch": batch,
+            "tokens": tokens,
+            "past_context": context is not None and tokens > context,
+            "extended": traced is None,
+            "weight_flops": case["weight_flops"],
+            "attention_flops": case["attention_flops"],
+            "other_flops": case["other_flops"],
+            "unknown_operations": case["unknown_operations"],
+            "blocks": [{**block, "attention_share": _share(block)} for block in case["blocks"]],
+            "outside_blocks": case["outside_blocks"],
+            "attention_share": _share(case),
+            **self._windowed(case, tokens),
+        }
 
-    def _windowed(self, case: Case, tokens: int) -> Case:
+    def _windowed(self, case: Traced, tokens: int) -> Windowed:
         """transformers multiplies the whole square and masks it. A query need meet only the keys in its window."""
         config, windows, flops = self.architecture.module.config.get_text_config(), [], case["attention_flops"]
         for kind, block in zip(self.anatomy.block_kinds, case["blocks"], strict=True):
@@ -57,7 +69,7 @@ class Costs:
             "windowed_attention_share": flops / (flops + case["weight_flops"]) if flops else 0.0,
         }
 
-    def _try(self, batch: int, tokens: int) -> Case | None:
+    def _try(self, batch: int, tokens: int) -> Traced | None:
         if (batch, tokens) not in self._traced and tokens < self._out_of_reach:
             try:
                 trace = self.architecture.trace(batch, tokens, SPARE_STEPS)
@@ -67,7 +79,7 @@ class Costs:
                 self._out_of_reach = tokens if tokens > 4 else self._out_of_reach
         return self._traced.get((batch, tokens))
 
-    def _extended(self, batch: int, tokens: int) -> Case:
+    def _extended(self, batch: int, tokens: int) -> Traced:
         for stride in STRIDES:
             # Longest first, so that a stride out of reach costs one attempt.
             samples = [
@@ -110,38 +122,41 @@ def extend(samples: list[Any], position: Fraction) -> Any:
     return round(first + slope * (position - 1) + bend * (position - 1) * (position - 2) / 2)
 
 
-def _with_shares(case: Case) -> Case:
-    def share(part: Case) -> Case:
-        both = part["weight_flops"] + part["attention_flops"]
-        return {**part, "attention_share": part["attention_flops"] / both if both else 0.0}
-
-    return share({**case, "blocks": [share(block) for block in case["blocks"]]})
+def _share(part: Flops) -> float:
+    return part["attention_flops"] / (part["weight_flops"] + part["attention_flops"] or 1)
 
 
-def _summary(anatomy: Anatomy, trace: Trace, batch: int, tokens: int) -> Case:
+def _summary(anatomy: Anatomy, trace: Trace, batch: int, tokens: int) -> Traced:
     by_block: dict[int | None, list[Operation]] = {}
     for operation in trace.of_kind(*COUNTED):
         by_block.setdefault(anatomy.block_of(operation.module), []).append(operation)
     head = trace.of_kind(kinds.WEIGHT)[-1]
-    blocks: list[Case] = []
+    blocks: list[BlockTrace] = []
     for kind in anatomy.block_kinds:
         operations = by_block.get(kind.blocks[0], [])
         rows = _rows(anatomy, operations, batch, tokens, head)
         stream = list(trace.ran.get(f"{anatomy.stack}.{kind.blocks[0]}", ())) or None
         attention = _attention([operation for operation in operations if operation.kind == kinds.ATTENTION], batch)
-        about = {"kind": kind.label, "count": len(kind.blocks), "stream": stream, "attention": attention}
-        blocks.append({**about, **_totals(rows), "operations": rows})
+        label, count = kind.label, len(kind.blocks)
+        blocks.append(
+            {
+                "kind": label,
+                "count": count,
+                "stream": stream,
+                "attention": attention,
+                **_totals(rows),
+                "operations": rows,
+            }
+        )
     outside = _rows(anatomy, by_block.get(None, []), batch, tokens, head)
-    totals = {
-        name: flops + sum(block["count"] * block[name] for block in blocks) for name, flops in _totals(outside).items()
-    }
+    totals = _totals(outside + [row for block in blocks for row in block["operations"] * block["count"]])
     unknown = sorted({operation.name for operation in trace.of_kind(kinds.UNKNOWN)})
     return {**totals, "unknown_operations": unknown, "blocks": blocks, "outside_blocks": outside}
 
 
-def _totals(rows: list[Case]) -> dict[str, int]:
+def _totals(rows: list[OperationCost]) -> Flops:
     def total(*wanted: str) -> int:
-        return sum(row["flops"] for row in rows if row["kind"] in wanted)
+        return sum(row["flops"] or 0 for row in rows if row["kind"] in wanted)
 
     return {
         "weight_flops": total(kinds.WEIGHT),
@@ -150,9 +165,11 @@ def _totals(rows: list[Case]) -> dict[str, int]:
     }
 
 
-def _rows(anatomy: Anatomy, operations: list[Operation], batch: int, tokens: int, head: Operation) -> list[Case]:
+def _rows(
+    anatomy: Anatomy, operations: list[Operation], batch: int, tokens: int, head: Operation
+) -> list[OperationCost]:
     """One row for each operation, with the turns of a loop added up."""
-    rows: dict[tuple[str, str], Case] = {}
+    rows: dict[tuple[str, str], OperationCost] = {}
     previous = None
     for operation in operations:
         left, right, output = list(operation.left), list(operation.right), list(operation.output)
@@ -171,17 +188,9 @@ def _rows(anatomy: Anatomy, operations: list[Operation], batch: int, tokens: int
             )
         elif operation.kind == kinds.MIXING:
             name = f"{anatomy.local_name(operation.module)}: products of activations"
-        row: Case = {
-            "name": name,
-            "kind": operation.kind,
-            "input": left,
-            "operand": right,
-            "output": output,
-            "flops": 0,
-        }
+        row = OperationCost(name=name, kind=operation.kind, input=left, operand=right, output=output, flops=0)
         row = rows.setdefault((operation.kind, name), row)
-        # An operator without a rule has no count, which is not a count of zero.
-        row["flops"] = None if operation.kind == kinds.UNKNOWN else row["flops"] + 2 * operation.multiply_adds
+        row["flops"] = None if operation.kind == kinds.UNKNOWN else (row["flops"] or 0) + 2 * operation.multiply_adds
         previous = operation
     return list(rows.values())
 
@@ -190,7 +199,7 @@ def _by_head(shape: tuple[int, ...], batch: int) -> list[int]:
     return [batch, shape[0] // batch, *shape[1:]] if len(shape) == 3 and shape[0] % batch == 0 else list(shape)
 
 
-def _attention(operations: list[Operation], batch: int) -> Case | None:
+def _attention(operations: list[Operation], batch: int) -> AttentionShapes | None:
     if len(operations) < 2 or len(queries := _by_head(operations[0].left, batch)) != 4:
         return None
     scores, mix = operations[:2]
@@ -205,5 +214,5 @@ def _attention(operations: list[Operation], batch: int) -> Case | None:
         "k": [batch, heads // group, seen, queries[3]],
         "v": [batch, heads // group, seen, mix.right[-1]],
         "scores": _by_head(scores.output, batch),
-        "score_bytes": 2 * math.prod(scores.output),  # in bfloat16
+        "score_bytes": 2 * math.prod(scores.output),
     }

@@ -1,6 +1,6 @@
 """Build transformers' own module round a checkpoint's tensors, none of which is read yet."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +40,9 @@ class Slice:
         return values if alone else values.clone()
 
 
-def build(weights: Parameters, dtype: str, device: str, stamps: Mapping[str, Stamp]) -> tuple[Any, dict[str, Any]]:
+def build(
+    weights: Parameters, dtype: str, device: str, stamps: Mapping[str, Stamp]
+) -> tuple[Any, Mapping[str, Collection[str]]]:
     """transformers ties, chooses each tensor's dtype, makes the buffers, and reports what is missing or unused."""
     skeleton, place = weights.skeleton, torch.empty(0, device=device).device
     state: dict[str, Slice | None] = {name: Slice(weights, name, place, stamps) for name in weights.tensors}

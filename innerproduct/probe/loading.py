@@ -13,6 +13,7 @@ from innerproduct.formats.protocol import Weights
 from innerproduct.formats.registry import open_weights
 from innerproduct.formats.skeleton import read_config, skeleton_of
 from innerproduct.formats.transformers_compat import transformers
+from innerproduct.probe.device import prepare_device
 from innerproduct.probe.lazy_module import build, check_whole, choose_dtype
 from innerproduct.probe.model import Model
 from innerproduct.probe.offload import fill, give_back_memory
@@ -49,7 +50,7 @@ def load(
     """
     if source.fault and weights is None:
         raise UserError(source.fault)
-    _prepare_device(device)
+    prepare_device(device)
     room = torch.cuda.mem_get_info()[0] if device == "cuda" else fit.room_for_weights(memory)
     if memory is None or device != "cpu":  # what is found to be free already leaves it out
         held = 0
@@ -96,18 +97,6 @@ def _read_generation_config(module: Any, source: Source) -> None:
 
 def _weight_paths(source: Source) -> list[str]:
     return [*map(str, source.paths), *(_weight_paths(source.base) if source.base else [])]
-
-
-def _prepare_device(device: str) -> None:
-    if device != "cpu" and not getattr(torch, device).is_available():
-        raise UserError(f"device is {device}, but PyTorch finds no such device here. Use `device: cpu` or `auto`.")
-    # TF32 keeps only 10 bits of each factor, so float32 would not mean float32.
-    # By these names and not `fp32_precision`, after which torch.export can no longer read them.
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
-    # The rounding bound takes sums to be kept in float32.
-    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 
 
 def _check_looks_backward(model: Model) -> None:

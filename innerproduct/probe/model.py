@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
@@ -13,9 +13,10 @@ from torch import Tensor
 from innerproduct.base.errors import DoesNotApply, UserError
 from innerproduct.formats.parameter_names import Parameters
 from innerproduct.formats.summary import Summary, summarise
-from innerproduct.probe import flips, lookup, patching, scoring, up_projection
+from innerproduct.probe import patching, scoring, up_projection
 from innerproduct.probe.attention.by_hand import Attended
 from innerproduct.probe.attribution import follow, neurons, shares
+from innerproduct.probe.attribution.diagram import BlockDiagram
 from innerproduct.probe.attribution.lead import weighted_rows
 from innerproduct.probe.hooks import Cache, Hooks, Site, Sites
 from innerproduct.probe.oddities import oddities
@@ -24,7 +25,7 @@ from innerproduct.probe.operations import ATTENTION, Trace
 from innerproduct.probe.products import Product, layer_matrix, watching
 from innerproduct.probe.readout import ReadOut
 from innerproduct.probe.sites import find_sites
-from innerproduct.probe.structure import Anatomy, Square
+from innerproduct.probe.structure import Anatomy
 from innerproduct.probe.tokens import Example, Texts, Tokens
 from innerproduct.sources.fit import context_length
 from innerproduct.sources.source import Source
@@ -42,6 +43,11 @@ class Observation:
 
     anatomy: Anatomy
     read_out: ReadOut
+
+
+class Provenance(TypedDict):
+    weight_hashes: dict[str, str]
+    unused_tensors: list[str]
 
 
 class Model:
@@ -242,14 +248,6 @@ class Model:
             return up_projection.catch_widening(self, prompt)
         return up_projection.catch_batch(self, prompt, batch)
 
-    def flipped(self, prompt: list[int], squares: list[Square]) -> Iterator[tuple[Square, Tensor, Tensor]]:
-        """Each square matrix, the scores with it transposed, and the unflipped scores from the same kind of pass."""
-        return flips.flip_each(self, prompt, squares)
-
-    def lookup(self, token: int) -> dict[str, Any]:
-        """How the vector that enters the first block differs from the token's row."""
-        return lookup.describe_lookup(self, token)
-
     @cached_property
     def row_lengths(self) -> Tensor:
         return torch.cat([rows.float().norm(dim=1) for rows in self.table.split(4096)])
@@ -292,7 +290,7 @@ class Model:
             raise DoesNotApply("its blocks run more than once, so a head has no one set of weights")
         return seen.attended
 
-    def diagram(self, prompt: list[int]) -> dict[str, Any] | None:
+    def diagram(self, prompt: list[int]) -> BlockDiagram | None:
         """One block as boxes, in the order in which each depends on the others."""
         return self.follow(prompt).diagram
 
@@ -303,7 +301,7 @@ class Model:
     # The checkpoint
 
     @cached_property
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         hashes = self.source.hash_weights() if self.source else {}
         return {"weight_hashes": hashes, "unused_tensors": self.unused_tensors}
 

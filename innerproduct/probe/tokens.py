@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 
-from innerproduct.base.errors import UserError, listing
+from innerproduct.base.errors import UnevenTwin, UserError, listing
 from innerproduct.formats.transformers_compat import bytes_to_unicode
 from innerproduct.sources.fit import check_length
 
@@ -18,6 +18,13 @@ SENTENCEPIECE_SPACE = "▁"
 # The two ways in which vocabularies spell a byte: SentencePiece's <0xE5>, and GPT-2's one letter for each.
 BYTE_PIECE = re.compile("<0x([0-9A-Fa-f]{2})>")
 BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
+
+
+class TopToken(TypedDict):
+    token: str
+    id: int
+    score: float
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,7 @@ class Tokens:
             words.append(self._word(rest, self.text(*rest) if isinstance(answer, int) else answer, where + setting))
         twin_ids = None if twin is None else self._before(twin, [*answers.values()], bos, f"{where}twin")[0]
         if twin_ids is not None and len(twin_ids) != len(ids):
-            raise UserError(
+            raise UnevenTwin(
                 f"{_place(where + 'twin')} is {len(twin_ids)} tokens, {self._shown(twin_ids)}, and its prompt is "
                 f"{len(ids)}, {self._shown(ids)}. Patching goes position by position, so give them the same number."
             )
@@ -128,7 +135,7 @@ class Tokens:
         word = self._word(ids[1:] if bare_space and (marks_a_word or self.text(*ids) != text) else ids, text, setting)
         return replace(word, first=next((index for index, piece in enumerate(word.pieces) if piece.strip()), 0))
 
-    def top(self, scores: torch.Tensor, count: int = 5) -> list[dict[str, Any]]:
+    def top(self, scores: torch.Tensor, count: int = 5) -> list[TopToken]:
         """The best tokens, with their probabilities. Empty where a score is NaN or +inf, since there are then none."""
         probabilities = scores.float().softmax(-1)
         ids = [] if probabilities.isnan().any() else best_first(scores, count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypedDict
 
 import torch
 from torch import Tensor
@@ -10,6 +11,13 @@ IDENTICAL, ROUNDING, DIFFERENT, NOT_FINITE = "bit-identical", "within rounding",
 BEST_FIRST = [IDENTICAL, ROUNDING, NOT_FINITE, DIFFERENT]
 # Small enough for a float64 copy to stay in the processor's cache.
 CHUNK_VALUES = 2**18
+
+
+class StoredAgreement(TypedDict):
+    verdict: str
+    equal: bool
+    gap: float
+    share_of_bound: float
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Agreement:
     def equal(self) -> bool:
         return self.verdict in (IDENTICAL, ROUNDING)
 
-    def numbers(self) -> dict[str, str | float | bool]:
+    def numbers(self) -> StoredAgreement:
         return {"verdict": self.verdict, "equal": self.equal, "gap": self.gap, "share_of_bound": self.share_of_bound}
 
 

@@ -7,25 +7,26 @@ from typing import Any
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import layered
 from innerproduct.config.article import read_article
+from innerproduct.config.fields import ReportSettings
 from innerproduct.config.schema import first_problem, load_schema
 from innerproduct.config.steps import find_steps
 from innerproduct.report.crossrefs import finish
 from innerproduct.report.environment import Environment, naming_the_template
 from innerproduct.report.filters import shown
 from innerproduct.report.findings import Findings
-from innerproduct.report.helpers import Helpers, Run, Settings
+from innerproduct.report.helpers import Helpers, Run
 from innerproduct.report.markdown import Parser
 from innerproduct.report.pages import to_html
 from innerproduct.report.pdf import to_pdf
 from innerproduct.report.tree import Node
-from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import Folder, Outcome
+from innerproduct.results.stored import Numbers, result_of, with_steps
 
 NOT_THE_SHIPPED_STEP = Outcome(skipped="a step of your own has this name").stored()
 
 
 def build_report(
-    numbers: Numbers, folders: dict[str, Folder], settings: Settings, template: str = "report.md"
+    numbers: Numbers, folders: dict[str, Folder], settings: ReportSettings, template: str = "report.md"
 ) -> dict[str, bytes]:
     """The files, by their names under results/."""
     run = Run(numbers, folders, settings, find_steps())
@@ -84,9 +85,10 @@ def _fits(step: str, run: Run, template: str) -> bool:
             return value
 
     view = _as_shipped_templates_see(run)
-    for results in (view.numbers["foundations"], *view.numbers["models"].values()):
-        if step in results:
-            results[step] = Watched(results[step])
+    models, foundations = view.numbers["models"], view.numbers["foundations"]
+    foundations |= {step: Watched(foundations[step])} if step in foundations else {}
+    for name in [name for name in models if step in models[name]]:
+        models[name] = with_steps(models[name], {step: Watched(result_of(models[name], step))})
     try:
         _fill(run, view, template)
     except UserError:
@@ -103,7 +105,7 @@ def _as_shipped_templates_see(run: Run) -> Run:
             inputs[name] = shown(inputs[name]) if is_text else []
     # The user's step may need a model where the shipped one does not, or the other way round.
     absent = dict.fromkeys(run.foreign, NOT_THE_SHIPPED_STEP)
-    models = {name: model | absent for name, model in run.numbers["models"].items()}
-    foundations = run.numbers.get("foundations", {}) | absent
-    numbers = run.numbers | {"inputs": inputs, "models": models, "foundations": foundations}
+    models = {name: with_steps(model, absent) for name, model in run.numbers["models"].items()}
+    foundations = run.numbers["foundations"] | absent
+    numbers: Numbers = {**run.numbers, "inputs": inputs, "models": models, "foundations": foundations}
     return replace(run, numbers=numbers, hidden=run.foreign)

@@ -4,6 +4,7 @@ import functools
 import io
 import re
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.backends.backend_svg
@@ -22,7 +23,7 @@ NEEDLESS = re.compile(rf' id="(?:line2d|text|[xy]tick|patch)_\d+"| transform="ro
 COORDINATES = re.compile(r' [dxy]="[^"]*"')
 
 
-def draw(name: str, function: str, results: dict[Any, Any]) -> Outcome:
+def draw(name: str, function: str, results: Mapping[Any, Any]) -> Outcome:
     """`function` is in steps/plots/`name`.py."""
     if not results:
         return Outcome()

@@ -96,6 +96,11 @@ def percent(value: float | None, places: int = 1) -> str:
     return _signed(text)
 
 
+def chance(value: float | None) -> str:
+    """A percentage with three significant digits, however small."""
+    return percent(value) if value is None or value >= 0.1 else Formatted(f"{digits(100 * value, 3)}%")
+
+
 def scaled(value: float | None, unit: str = "") -> str:
     """With a decimal prefix: 68.72 GFLOP, 268.44 MB."""
     if value is None:
@@ -194,7 +199,7 @@ def _groupby(environment: jinja2.Environment, items: Any, *arguments: Any, **nam
     )
 
 
-_NUMBERS = (count, fixed, digits, percent, scaled, plural, span, shown)
+_NUMBERS = (count, fixed, digits, percent, chance, scaled, plural, span, shown)
 _TEXT = (token, tokens, code, shape, quoted, shortened, tag, joined, together, listed)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in (*_NUMBERS, *_TEXT)}
 # In place of those of Jinja's filters that could print a wrong number, or that mark their text as markup.

@@ -1,5 +1,6 @@
 """A step stores which of its findings hold, by name. templates/findings.yaml has the sentence for each name."""
 
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from markupsafe import Markup
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import layered
-from innerproduct.results.numbers import Numbers
+from innerproduct.report.helpers.selectors import NamedModel
 
 FILE = "findings.yaml"
 
@@ -21,24 +22,23 @@ class Findings:
         self.environment = environment
         self._compiled: dict[str, jinja2.Template] = {}
 
-    def __call__(self, model: Numbers, place: str, **values: Any) -> Markup:
+    def __call__(self, model: NamedModel, place: str, **values: Any) -> Markup:
         """`place` is a step, or a part of its result such as "pairs.baseline". A sentence knows that part as `r`."""
         result: Any = model
         for key in place.split("."):
             result = self.environment.getitem(result, key)
-        holding = {name for name, holds in self.environment.getitem(result, "findings").items() if holds}
-        sentences = self.sentences.get(place, {})
-        if unworded := sorted(holding - sentences.keys()):
-            raise UserError(f"templates/{FILE} has no sentence for {unworded[0]!r} under {place!r}. Add one.")
-        worded = (self._template(place, name) for name in sentences if name in holding)
-        return Markup("".join(f"- {sentence.render(m=model, r=result, **values)}\n" for sentence in worded))
+        return Markup("".join(f"- {sentence}\n" for sentence in self._worded(result, place, m=model, **values)))
 
-    def across(self, models: list[Numbers], heading: str) -> Markup:
+    def text(self, result: Mapping[str, Any], heading: str, **values: Any) -> Markup:
+        """As running text. `result` is anything that holds `findings`, and their sentences stand under `heading`."""
+        return Markup(" ".join(self._worded(result, heading, **values)))
+
+    def across(self, models: list[NamedModel], heading: str) -> Markup:
         """The sentences under `heading` have names such as "rank.loses". Each is said once, of the `group` it fits."""
         items = []
         for name in self.sentences.get(heading, {}):
-            step, _, finding = name.partition(".")
-            if group := [model for model in models if _holds(model.get(step), finding)]:
+            *place, finding = name.split(".")
+            if group := [model for model in models if _holds(model, [*place, "findings", finding])]:
                 items.append(f"- {self._template(heading, name).render(group=group)}\n")
         return Markup("".join(items))
 
@@ -55,6 +55,13 @@ class Findings:
                 raise UserError(f"{file} must hold {form}. Mend the file.") from None
         return sentences
 
+    def _worded(self, result: Any, heading: str, **values: Any) -> Iterator[str]:
+        holding = {name for name, holds in self.environment.getitem(result, "findings").items() if holds}
+        sentences = self.sentences.get(heading, {})
+        if unworded := sorted(holding - sentences.keys()):
+            raise UserError(f"templates/{FILE} has no sentence for {unworded[0]!r} under {heading!r}. Add one.")
+        return (self._template(heading, name).render(r=result, **values) for name in sentences if name in holding)
+
     def _template(self, place: str, name: str) -> jinja2.Template:
         text = self.sentences[place][name]
         if text not in self._compiled:
@@ -65,6 +72,7 @@ class Findings:
         return self._compiled[text]
 
 
-def _holds(result: Numbers | None, finding: str) -> bool:
-    findings = (result or {}).get("findings")
-    return isinstance(findings, dict) and bool(findings.get(finding))
+def _holds(result: Any, keys: list[str]) -> bool:
+    for key in keys:
+        result = result.get(key) if isinstance(result, dict) else None
+    return bool(result)

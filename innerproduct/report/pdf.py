@@ -11,8 +11,8 @@ from innerproduct.base import fonts
 from innerproduct.base.errors import UserError
 from innerproduct.base.paths import layered
 from innerproduct.config.citation import read_citation
+from innerproduct.config.fields import ReportSettings
 from innerproduct.report.credits import credit_lines
-from innerproduct.report.helpers import Settings
 from innerproduct.report.tree import Node, walk
 from innerproduct.text import visible
 
@@ -24,7 +24,7 @@ ONLY_FOR_HTML = {"data", "tables", "sources", "exact", "attributes"}
 TIMESTAMP = 0
 
 
-def to_pdf(nodes: list[Node], settings: Settings) -> bytes:
+def to_pdf(nodes: list[Node], settings: ReportSettings) -> bytes:
     own = settings.get("fonts")
     drawable, citation = fonts.drawable(own), read_citation(settings)
     document: dict[str, Any] = {

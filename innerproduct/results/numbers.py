@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from innerproduct.base.errors import UserError, check_format, suggest
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.stored import Measurements, Numbers, steps_of
 
 FORMAT = 1
-Numbers = dict[str, Any]
 
 QUOTED = r'"(?:[^"\\]|\\.)*"'
 PART = re.compile(
@@ -48,7 +48,7 @@ def split_path(path: str) -> list[re.Match[str]]:
     return parts
 
 
-def look_up(numbers: Numbers, path: str) -> Any:
+def look_up(numbers: Mapping[str, Any], path: str) -> Any:
     return _follow(numbers, split_path(path), path)
 
 
@@ -109,12 +109,17 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def failures(numbers: Numbers) -> list[tuple[str, str]]:
-    results = [(f"{name}: {step}", model[step]) for name, model in numbers["models"].items() for step in model]
-    results += numbers["foundations"].items()
-    results += [(f"comparing {pair['a']} with {pair['b']}", pair) for pair in numbers["comparisons"]]
-    outcomes = [(place, Outcome.read(result)) for place, result in results if isinstance(result, dict)]
-    return [(place, outcome.failed) for place, outcome in outcomes if outcome.failed is not None]
+def failures(numbers: Measurements) -> list[tuple[str, str]]:
+    results: list[tuple[str, Mapping[str, Any]]] = [
+        *(
+            (f"{name}: {step}", result)
+            for name, model in numbers["models"].items()
+            for step, result in steps_of(model).items()
+        ),
+        *numbers["foundations"].items(),
+        *((f"comparing {pair['a']} with {pair['b']}", pair) for pair in numbers["comparisons"]),
+    ]
+    return [(place, reason) for place, result in results if (reason := Outcome.read(result).failed) is not None]
 
 
 def tally_labels(tally: dict[str, int]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 from innerproduct.base.tables import to_csv
+from innerproduct.results.stored import StepResult
 
 SKIPPED, FAILED = "skipped", "failed"
 NOT_LISTED = "it is not among the steps that the model lists"  # a reason for skipping a step
@@ -14,7 +15,7 @@ NOT_LISTED = "it is not among the steps that the model lists"  # a reason for sk
 
 @dataclass(frozen=True)
 class Outcome:
-    numbers: dict[str, Any] = field(default_factory=dict)
+    numbers: Any = field(default_factory=dict)  # a step's result, a comparison, or all the numbers
     files: dict[str, bytes] = field(default_factory=dict)  # tables and figures, by their names in the job's folder
     skipped: str | None = None
     failed: str | None = None
@@ -40,7 +41,7 @@ class Outcome:
         """Why there is no result."""
         return self.skipped if self.failed is None else self.failed
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> StepResult:
         """As numbers.json holds it."""
         return self.numbers if self.reason is None else {SKIPPED if self.failed is None else FAILED: self.reason}
 

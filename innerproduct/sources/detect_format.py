@@ -8,7 +8,7 @@ from typing import Any
 from innerproduct.base.errors import UserError, listing
 from innerproduct.base.hashes import Stamp, stamp
 from innerproduct.config.entries import Entry
-from innerproduct.formats.container import CONFIG, BaseName, Settings
+from innerproduct.formats.container import CONFIG, BaseName, ModelConfig
 from innerproduct.formats.registry import CONTAINERS
 from innerproduct.sources import fit, model_config, side_files
 from innerproduct.sources.choose import NO_CONFIG, choose, not_read
@@ -149,5 +149,5 @@ def _described(source: Source, listed_values: int = 0) -> Source:
     return replace(source, runtime=found.runtime, loaded_bytes=loaded_bytes, notes=notes)
 
 
-def _with_settings(source: Source, settings: Settings) -> Source:
+def _with_settings(source: Source, settings: ModelConfig) -> Source:
     return replace(source, settings=settings, architecture=model_config.architecture_digest(settings))

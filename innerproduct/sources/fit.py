@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 
 from innerproduct.base import limits
-from innerproduct.base.errors import UserError
-from innerproduct.formats.container import Settings
+from innerproduct.base.errors import TooLong, UserError
+from innerproduct.formats.container import ModelConfig
 from innerproduct.sources.source import Source
 
 CONTEXT_SETTINGS = ["max_position_embeddings", "n_positions", "max_seq_len", "max_target_positions", "n_ctx"]
@@ -24,7 +24,7 @@ BUFFERS = 50_000_000  # what a module holds besides the checkpoint's tensors
 WORKING = 250_000_000  # kept clear for a pass's activations and a step's own arithmetic
 
 
-def loaded_bytes(values: int, dtype: str, settings: Settings) -> int:
+def loaded_bytes(values: int, dtype: str, settings: ModelConfig) -> int:
     if dtype == "auto":
         dtype = str(settings.get("dtype") or settings.get("torch_dtype") or "float32")
     return values * (2 if "16" in dtype else 4)
@@ -93,7 +93,7 @@ def _left_in_groups() -> Iterator[int]:
                     yield left + sum(int(counts.get(f"{cached}{kind}_file", 0)) for kind in ("active", "inactive"))
 
 
-def context_length(settings: Settings) -> int | None:
+def context_length(settings: ModelConfig) -> int | None:
     text_settings = settings.get("text_config") or settings
     lengths = (text_settings.get(name) for name in CONTEXT_SETTINGS)
     return next((length for length in lengths if isinstance(length, int) and length > 0), None)
@@ -101,6 +101,6 @@ def context_length(settings: Settings) -> int | None:
 
 def check_length(setting: str, tokens: int, context: int | None) -> None:
     if context is not None and tokens > context:
-        raise UserError(f"{setting} is {tokens} tokens long, past the model's context of {context} tokens. Shorten it.")
+        raise TooLong(f"{setting} is {tokens} tokens long, past the model's context of {context} tokens. Shorten it.")
     if tokens > limits.PROMPT_TOKENS:
-        raise UserError(f"{setting} is {tokens} tokens long; the limit is {limits.PROMPT_TOKENS}. Shorten it.")
+        raise TooLong(f"{setting} is {tokens} tokens long; the limit is {limits.PROMPT_TOKENS}. Shorten it.")

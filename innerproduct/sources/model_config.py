@@ -11,7 +11,7 @@ from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.files import digest
 from innerproduct.base.paths import ARCHITECTURES
 from innerproduct.config.addresses import is_repo
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.own_code import own_classes
 from innerproduct.sources.source import Source
 
@@ -35,7 +35,7 @@ def find_architecture(typed: str) -> Path:
     raise UserError(f"architecture {typed!r} is neither a file nor a shipped name. {suggest(typed, shipped)}")
 
 
-def read_model_config(path: Path) -> Settings:
+def read_model_config(path: Path) -> ModelConfig:
     try:
         if path.stat().st_size > limits.CONFIG_JSON_BYTES:
             raise UserError(f"{path} is larger than the limit of {limits.CONFIG_JSON_BYTES:,} bytes. Check the path.")
@@ -61,11 +61,11 @@ def check_settings(path: Path | str, settings: Any) -> None:
         raise UserError(f"{path} has no `model_type`, so it is not a transformers config.json. Check the path.")
 
 
-def architecture_digest(settings: Settings) -> str:
+def architecture_digest(settings: ModelConfig) -> str:
     return digest(settings)
 
 
-def check_causal(settings: Settings) -> None:
+def check_causal(settings: ModelConfig) -> None:
     classes = [str(name) for name in settings.get("architectures") or []]
     if classes and all(NOT_CAUSAL.search(name) for name in classes):
         raise UserError(

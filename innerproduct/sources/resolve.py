@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.hashes import Hashes
 from innerproduct.config.entries import Entry, with_bases
+from innerproduct.config.fields import Inputs
 from innerproduct.formats.container import BaseName
 from innerproduct.formats.errors import Damaged
 from innerproduct.sources import fit, model_config, side_files
@@ -28,9 +28,7 @@ BASES = 8  # adapters on adapters
 
 
 class Resolver:
-    def __init__(
-        self, inputs: dict[str, Any], loads_here: bool = True, memory: int | None = None, pinned: bool = True
-    ) -> None:
+    def __init__(self, inputs: Inputs, loads_here: bool = True, memory: int | None = None, pinned: bool = True) -> None:
         """`loads_here` is false on a cluster, where this machine's free memory says nothing about the workers'.
 
         Without `pinned`, for work that is not kept, the lock is not read and no file is hashed.

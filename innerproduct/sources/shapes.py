@@ -2,7 +2,7 @@
 
 import re
 
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 
 # These change values, training or bookkeeping, and no shape or count of operations.
 NO_SHAPE = re.compile(
@@ -17,7 +17,7 @@ ALIASES |= {"num_local_experts": "num_experts"}
 REQUIRED = {"model_type", "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"}
 
 
-def shape_settings(settings: Settings) -> Settings:
+def shape_settings(settings: ModelConfig) -> ModelConfig:
     """The settings of the text part that may decide a shape, with those that are often left out filled in."""
     text = settings.get("text_config") or settings
     kept = {
@@ -36,7 +36,7 @@ def shape_settings(settings: Settings) -> Settings:
     return dict(sorted(({"tie_word_embeddings": True} | kept).items()))
 
 
-def same_shapes(first: Settings, second: Settings) -> bool:
+def same_shapes(first: ModelConfig, second: ModelConfig) -> bool:
     """Of two results of `shape_settings`. A key in only one is passed over, unless it is a main size or a bias."""
     lone = {key: (first | second)[key] for key in first.keys() ^ second.keys()}
     if any(key in REQUIRED or (key.endswith("bias") and value) for key, value in lone.items()):

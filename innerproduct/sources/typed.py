@@ -2,22 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from innerproduct.base.errors import UserError
 from innerproduct.base.terminal import say
 from innerproduct.config.addresses import HUB_ADDRESS, read_address
 from innerproduct.config.entries import read_entries
-from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.fields import ModelEntry
+from innerproduct.config.schema import default_config
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import Source
 
 Typed = str | os.PathLike[str]
 
 
-def model_entry(name: str, typed: Typed, dtype: str = "float32") -> dict[str, str]:
+def model_entry(name: str, typed: Typed, dtype: str = "float32") -> ModelEntry:
     """As under `models:` in a config. A path that exists comes before a repo of the same name."""
-    text, entry = os.fspath(typed), {"name": name, "dtype": dtype}
+    text, entry = os.fspath(typed), ModelEntry(name=name, dtype=dtype)
     if text and (path := Path(text).expanduser()).exists():
         entry["path"] = str(path.absolute())
         if len(entries := read_entries([entry])) > 1 or entries[0].series:
@@ -26,12 +26,13 @@ def model_entry(name: str, typed: Typed, dtype: str = "float32") -> dict[str, st
     address, _, revision = text.partition("@")
     if not isinstance(typed, str) or not _is_on_hub(address, bool(revision)):
         raise UserError(f"{text!r} does not exist. Name a folder, a GGUF file, or a repo as owner/name@revision.")
-    return entry | {"repo": address} | ({"revision": revision} if revision else {})
+    entry["repo"] = address
+    return {**entry, "revision": revision} if revision else entry
 
 
-def resolve_typed(*entries: dict[str, Any], memory: int | None = None) -> list[Source]:
+def resolve_typed(*entries: ModelEntry, memory: int | None = None) -> list[Source]:
     """Of `model_entry`. Nothing is locked or hashed. Every model is checked before any weights are downloaded."""
-    resolver = Resolver(defaults(load_schema("config"))["inputs"], memory=memory, pinned=False)
+    resolver = Resolver(default_config()["inputs"], memory=memory, pinned=False)
     try:
         sources = resolver.resolve(read_entries(list(entries)))
     except UserError as error:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from innerproduct.numbers import NoResult, Numbers, look_up
+from innerproduct.numbers import ModelResults, NoResult, Numbers, SeriesSummary, look_up
 from innerproduct.plotting import WIDTH, heat_map, label, log_ticks, series
 
 # The step, the key of each block's list of heads, the name of the colour scale, and its limits.
@@ -34,7 +34,7 @@ def plot(numbers: Numbers) -> dict[str, Figure]:
     return {name: figure for name, figure in figures.items() if figure}
 
 
-def curves(runs: dict[str, Numbers]) -> Figure | None:
+def curves(runs: dict[str, SeriesSummary]) -> Figure | None:
     """One panel for each number. The trainer's own loss goes beside the first that is a loss, or else alone."""
     titles = list(dict.fromkeys(tracked["number"] for run in runs.values() for tracked in run["tracked"]))
     beside = next((title for title in titles if title.endswith("loss")), "logged by the trainer")
@@ -70,16 +70,17 @@ def curves(runs: dict[str, Numbers]) -> Figure | None:
     return figure
 
 
-def logged(run: Numbers) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def logged(run: SeriesSummary) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """A long log is drawn as the means of its stretches."""
-    for kind, key in (("training", "loss"), ("evaluation", "eval_loss")):
-        points = np.array([(line["step"], line[key]) for line in run["logged"] if line[key] is not None], dtype=float)
+    lines = [(line["step"], line["loss"], line["eval_loss"]) for line in run["logged"]]
+    for kind, column in (("training", 1), ("evaluation", 2)):
+        points = np.array([(line[0], line[column]) for line in lines if line[column] is not None], dtype=float)
         if len(points) and run["axis"] != "order":
             means = np.array([part.mean(0) for part in np.array_split(points, min(len(points), MOST_LOGGED))])
             yield kind, means[:, 0], means[:, 1]
 
 
-def step_axis(axes: Axes, runs: list[Numbers]) -> None:
+def step_axis(axes: Axes, runs: list[SeriesSummary]) -> None:
     if runs[0]["axis"] == "order":
         names = [label(each["revision"], 14) for each in runs[0]["revisions"]]
         ticks = range(0, len(names), 1 + len(names) // 8)
@@ -98,7 +99,9 @@ def step_axis(axes: Axes, runs: list[Numbers]) -> None:
         axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
-def heads(run: Numbers, models: list[Numbers], step: str, key: str, scale: str, limits: Any) -> Figure | None:
+def heads(
+    run: SeriesSummary, models: list[ModelResults], step: str, key: str, scale: str, limits: Any
+) -> Figure | None:
     """Of many heads, those whose values reach furthest from zero."""
     columns = [head_values(model, step, key) for model in models]
     names = sorted({head for column in columns for head in column})
@@ -111,7 +114,7 @@ def heads(run: Numbers, models: list[Numbers], step: str, key: str, scale: str, 
     return by_revision(run, values, ylabel="head", scale=scale, rows=rows, limits=limits, centred=limits is None)
 
 
-def head_values(model: Numbers, step: str, key: str) -> dict[tuple[int, int], float | None]:
+def head_values(model: ModelResults, step: str, key: str) -> dict[tuple[int, int], float | None]:
     """A user's own step of that name may hold anything."""
     try:
         blocks = look_up(model, step)["blocks"] if step in model else []
@@ -124,7 +127,7 @@ def head_values(model: Numbers, step: str, key: str) -> dict[tuple[int, int], fl
         return {}
 
 
-def matrices(run: Numbers) -> Figure | None:
+def matrices(run: SeriesSummary) -> Figure | None:
     values = [matrix["from_previous"] for matrix in run["matrices"]]
     if not any(map(any, values)):
         return None
@@ -138,7 +141,7 @@ def short_name(tensor: str) -> str:
     return ".".join(parts[next((at for at, part in enumerate(parts) if part.isdecimal()), -1) :])
 
 
-def by_revision(run: Numbers, values: list[list[float | None]], **options: Any) -> Figure:
+def by_revision(run: SeriesSummary, values: list[list[float | None]], **options: Any) -> Figure:
     stepped = run["axis"] != "order"
     columns = [f"{each['step']:,}" if stepped else each["revision"] for each in run["revisions"]]
     return heat_map(

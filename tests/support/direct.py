@@ -1,13 +1,13 @@
 """Run steps in this process, as their jobs would."""
 
 from innerproduct.config.entries import Entry
-from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.schema import default_config
 from innerproduct.config.steps import find_steps
 from innerproduct.pipeline.step_args import supply
 from innerproduct.pipeline.tasks import run_step
 from innerproduct.sources.resolve import Resolver
 
-INPUTS = defaults(load_schema("config"))["inputs"]
+INPUTS = default_config()["inputs"]
 STEPS = find_steps()
 
 

@@ -13,8 +13,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from innerproduct.diff.comparison import Request, compare_sources
+from innerproduct.results.stored_comparison import StoredComparison
 from tests.support import tiny
 from tests.support.direct import INPUTS, source_of
+from tests.support.stored import conforms
 
 QUERY = r"(q_proj|qkv_proj|query_key_value|c_attn)\."
 OUT = r"(o_proj|attention\.dense|attn\.c_proj)\.weight"
@@ -328,7 +330,9 @@ COVERS: dict[str, Plant] = {
 
 def compare(reference, other, dtypes=("float32", "float32"), text=tiny.TEXT, **more):
     a, b = (source_of(folder, dtype=dtype) for folder, dtype in zip((reference, other), dtypes, strict=True))
-    return compare_sources(a, b, Request(INPUTS["prompt"], text, **more))
+    comparison = compare_sources(a, b, Request(INPUTS["prompt"], text, **more))
+    conforms(comparison.numbers, StoredComparison)
+    return comparison
 
 
 def altered(reference, *changes, **config):

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.stored import typed
+
 REPO = Path(__file__).parents[2]
 DATA = REPO / "tests" / "data"
 BIN = Path(sys.executable).parent
@@ -105,7 +107,7 @@ class Project:
         def refuse(constant):
             raise AssertionError(f"numbers.json holds {constant}")
 
-        return json.loads((self.results / "numbers.json").read_text("utf-8"), parse_constant=refuse)
+        return typed(json.loads((self.results / "numbers.json").read_text("utf-8"), parse_constant=refuse))
 
     @property
     def html(self):

@@ -1,6 +1,6 @@
 """Build the report in this process, from the results of a finished run."""
 
-from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.schema import default_config
 from innerproduct.report.build import build_report
 from innerproduct.results.outcome import Folder
 from tests.support.direct import STEPS, measure
@@ -10,7 +10,7 @@ from tests.support.project import Project
 class Report:
     def __init__(self, run, folder):
         self.numbers, self.folders, self.folder = run.numbers, {}, folder
-        self.settings = defaults(load_schema("config"))["report"]
+        self.settings = default_config()["report"]
         for file in sorted([*run.results.rglob("*.svg"), *run.results.rglob("*.csv")]):
             place = file.parent.relative_to(run.results).as_posix()
             self.folders.setdefault(place, Folder({})).files[file.name] = file.read_bytes()

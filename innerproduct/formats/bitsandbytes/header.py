@@ -2,7 +2,7 @@
 
 import math
 
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.protocol import Grid
 from innerproduct.formats.quant_method import ACTIVATIONS, Matrices, QuantMethod
 
@@ -18,7 +18,7 @@ class BitsAndBytes(QuantMethod):
     skip_keys = ("llm_int8_skip_modules",)
 
     @classmethod
-    def detects(cls, config: Settings) -> bool:
+    def detects(cls, config: ModelConfig) -> bool:
         """Early configs name no method."""
         early = not config.get("quant_method") and (config.get("load_in_4bit") or config.get("load_in_8bit"))
         return bool(early) or super().detects(config)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.protocol import Grid
 from innerproduct.formats.quant_method import ACTIVATIONS, KV_CACHE, Matrices, QuantMethod, calibrated_grid
 
@@ -28,7 +28,7 @@ class CompressedTensors(QuantMethod):
     library = "compressed-tensors"
 
     @property
-    def groups(self) -> list[Settings]:
+    def groups(self) -> list[ModelConfig]:
         """The schemes, each with the layers that it is for."""
         return list((self.config.get("config_groups") or {}).values())
 
@@ -65,7 +65,7 @@ class CompressedTensors(QuantMethod):
 
         return [CompressedMatrix]
 
-    def group_of(self, layer: str, kind: str) -> Settings | None:
+    def group_of(self, layer: str, kind: str) -> ModelConfig | None:
         """The library's order: a layer's own name, then a pattern, then its class."""
         named = sorted((key for key in self._schemes if _matches(key, layer)), key=lambda key: ("re:" in key, key))
         return next((self._schemes[target] for target in [*named, kind] if target in self._schemes), None)
@@ -84,7 +84,7 @@ class CompressedTensors(QuantMethod):
         return replace(calibrated_grid(bits if whole else FLOAT_AS_WHOLE.get(bits, bits), tile), bits=bits)
 
     @property
-    def _schemes(self) -> dict[str, Settings]:
+    def _schemes(self) -> dict[str, ModelConfig]:
         groups = [group for group in self.groups if group.get("weights")]
         return {str(target): group for group in groups for target in group.get("targets") or []}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from innerproduct.base import limits
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.gguf import names
 from innerproduct.formats.gguf.binary import Placed
 from innerproduct.formats.gguf.metadata import Metadata
@@ -21,7 +21,7 @@ Tensors = dict[str, Placed]
 class Family:
     model_type: str
     class_name: str
-    settings: Settings
+    settings: ModelConfig
     names: names.Names
     # What the converter does to the tensors.
     interleaves: bool = False  # the halves of each head of q and k
@@ -30,7 +30,7 @@ class Family:
     adds_one: bool = False  # to each norm's gains
 
 
-def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: bool = False) -> Settings:
+def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: bool = False) -> ModelConfig:
     if sizes.rotated != sizes.head and not partly_rotated:
         raise meta.cannot_follow(ROTATED, f"transformers turns all {sizes.head} numbers of a head in this family")
     rope = rope_parameters(meta, tensors, sizes.rotated, sizes.context)
@@ -47,16 +47,16 @@ def _decoder(meta: Metadata, tensors: Tensors, sizes: Sizes, partly_rotated: boo
     }
 
 
-def _grouped(meta: Metadata, sizes: Sizes, epsilon: str = "rms_norm_eps") -> Settings:
+def _grouped(meta: Metadata, sizes: Sizes, epsilon: str = "rms_norm_eps") -> ModelConfig:
     own_head = {} if sizes.head * sizes.heads == sizes.width else {"head_dim": sizes.head}
     return {"num_key_value_heads": sizes.kv_heads, epsilon: meta.real(RMS_EPSILON)} | own_head
 
 
-def _like_llama(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Settings:
+def _like_llama(meta: Metadata, tensors: Tensors, sizes: Sizes) -> ModelConfig:
     return _decoder(meta, tensors, sizes) | _grouped(meta, sizes) | {"hidden_act": "silu"}
 
 
-def _experts(meta: Metadata, key: str = "num_local_experts") -> Settings:
+def _experts(meta: Metadata, key: str = "num_local_experts") -> ModelConfig:
     count = meta.whole(".expert_count", most=limits.EXPERTS)
     return {key: count, "num_experts_per_tok": meta.whole(".expert_used_count", most=count)}
 
@@ -126,7 +126,7 @@ def gemma(meta: Metadata, tensors: Tensors, sizes: Sizes) -> Family:
     return Family("gemma", "GemmaForCausalLM", settings, names.GEMMA, adds_one=True)
 
 
-def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: int, largest: int) -> Settings:
+def _gemma(meta: Metadata, tensors: Tensors, sizes: Sizes, window: int, period: int, largest: int) -> ModelConfig:
     if meta.is_list(PATTERN):
         sliding = meta.per_block(PATTERN, sizes.blocks)
     else:

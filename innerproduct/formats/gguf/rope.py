@@ -3,7 +3,7 @@
 import math
 import struct
 
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.gguf.binary import Placed
 from innerproduct.formats.gguf.metadata import Metadata, as_typed
 
@@ -13,7 +13,7 @@ ORIGINAL = ".rope.scaling.original_context_length"
 YARN_DEFAULTS = {"beta_fast": 32.0, "beta_slow": 1.0, "ext_factor": 1.0}
 
 
-def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, context: int) -> Settings:
+def rope_parameters(meta: Metadata, tensors: dict[str, Placed], rotated: int, context: int) -> ModelConfig:
     """Takes the tables that it uses out of `tensors`. `rotated` is how many of a head's numbers are turned."""
     theta = meta.real(".rope.freq_base", 10_000.0, zero=False)
     kind = meta.text(TYPE, "linear")
@@ -71,7 +71,7 @@ def _table(meta: Metadata, name: str, placed: Placed | None, count: int) -> list
     raise meta.refusal(f"has a {name} that is not {count} positive float32 numbers. Convert the model again.")
 
 
-def _as_llama3(divisors: list[float], theta: float) -> Settings | None:
+def _as_llama3(divisors: list[float], theta: float) -> ModelConfig | None:
     """The settings from which the converter would work out this table, if they are of the usual kind."""
     wavelengths = [2 * math.pi * theta ** (index / len(divisors)) for index in range(len(divisors))]
     for original in (8192, *(2**power for power in range(3, 21))):
@@ -89,7 +89,7 @@ def _as_llama3(divisors: list[float], theta: float) -> Settings | None:
     return None
 
 
-def _yarn(meta: Metadata, factor: float, original: int, attention: float) -> Settings:
+def _yarn(meta: Metadata, factor: float, original: int, attention: float) -> ModelConfig:
     """llama.cpp reads YaRN's finer settings for none of the architectures here."""
     defaults = YARN_DEFAULTS | {"attn_factor": 1 + 0.1 * math.log(factor)}
     for name, default in defaults.items():

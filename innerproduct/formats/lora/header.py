@@ -13,7 +13,7 @@ from typing import Any
 from innerproduct.base import limits
 from innerproduct.base.errors import UserError, describe
 from innerproduct.base.files import read_json
-from innerproduct.formats.container import BaseName, Checkpoint, Container, Description, Locate, Settings
+from innerproduct.formats.container import BaseName, Checkpoint, Container, Description, Locate, ModelConfig
 from innerproduct.formats.errors import damaged
 from innerproduct.formats.protocol import Weights
 from innerproduct.formats.safetensors.binary import read_header
@@ -69,7 +69,7 @@ class Lora(Container):
         return AdapterWeights(checkpoint)
 
 
-def read_adapter(folder: Path) -> Settings:
+def read_adapter(folder: Path) -> ModelConfig:
     """The adapter's config, with PEFT's defaults."""
     path = folder / CONFIG
     try:
@@ -95,9 +95,9 @@ def read_adapter(folder: Path) -> Settings:
     return config
 
 
-def _adapted(file: Path, settings: Settings, notes: list[str]) -> Settings:
+def _adapted(file: Path, settings: ModelConfig, notes: list[str]) -> ModelConfig:
     """The base's settings as the merge leaves them. What the user should know about that is added to `notes`."""
-    config, changes = read_adapter(file.parent), Settings()
+    config, changes = read_adapter(file.parent), ModelConfig()
     text = settings.get("text_config") or settings
     shapes = _shapes(file)
     for key, shape in shapes.items():
@@ -134,12 +134,12 @@ def plain_key(key: str) -> str:
     return re.sub(r"\.(base_layer|token_adapter|modules_to_save)(?=\.)", "", key)
 
 
-def is_own_copy(config: Settings, layer: str) -> bool:
+def is_own_copy(config: ModelConfig, layer: str) -> bool:
     """Whether PEFT trained a copy of the layer, which nothing is then tied to."""
     return any(layer.endswith(name) for name in config["modules_to_save"]) and not config.get("ensure_weight_tying")
 
 
-def is_targeted(config: Settings, layer: str) -> bool:
+def is_targeted(config: ModelConfig, layer: str) -> bool:
     """PEFT passes over factors for any other layer."""
     targets, blocks = config["target_modules"], config.get("layers_to_transform")
     if is_among(layer, config["exclude_modules"]):
@@ -161,7 +161,7 @@ def is_among(name: str, targets: str | list[str]) -> bool:
     return any(name == target or name.endswith(f".{target}") for target in targets)
 
 
-def _unread(config: Settings) -> str | None:
+def _unread(config: ModelConfig) -> str | None:
     if config.get("peft_type") != "LORA":
         return f"is of the kind {config.get('peft_type') or 'that has no peft_type'} and not LoRA"
     if config.get("task_type") not in (None, "CAUSAL_LM"):

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from innerproduct.base.errors import UserError
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.lora.header import is_among, is_targeted, plain_key
 from innerproduct.formats.protocol import ALL, Stored, Weights, cut
 from innerproduct.formats.skeleton import is_in_out, layer_named
@@ -44,7 +44,7 @@ class Computed(Weights):
 class LoraTensors:
     """All names are still the adapter's own, which may be those of an older transformers."""
 
-    def __init__(self, own: Weights, config: Settings, skeleton: Any, file: str) -> None:
+    def __init__(self, own: Weights, config: ModelConfig, skeleton: Any, file: str) -> None:
         self.own, self.config, self.skeleton, self.file = own, config, skeleton, file
         self.whole, self.token_rows, self.changes = Computed(), Computed(), Computed()  # changes are scale · B @ A
         self.updates: dict[str, Update] = {}

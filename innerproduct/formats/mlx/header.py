@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from innerproduct.base.errors import UserError, listing
-from innerproduct.formats.container import Settings
+from innerproduct.formats.container import ModelConfig
 from innerproduct.formats.quant_method import ACTIVATIONS, Matrices, QuantMethod, rounded_grid
 
 WIDTHS = (2, 3, 4, 5, 6, 8)
@@ -19,13 +19,13 @@ class Mlx(QuantMethod):
     grid = staticmethod(rounded_grid)
 
     @classmethod
-    def detects(cls, config: Settings) -> bool:
+    def detects(cls, config: ModelConfig) -> bool:
         """MLX names no method. Besides these, its config has only the options of single layers."""
         shared = {key for key, value in config.items() if not isinstance(value, dict | bool)}
         return shared - {"mode"} == {"bits", "group_size"}
 
     @classmethod
-    def check_writer(cls, writer: str | None, settings: Settings) -> None:
+    def check_writer(cls, writer: str | None, settings: ModelConfig) -> None:
         if writer == "mlx" and settings.get("model_type") not in FAMILIES:
             raise UserError(
                 f"it is an MLX checkpoint of the family {settings.get('model_type')}, whose tensors MLX arranges in "
@@ -56,5 +56,5 @@ class Mlx(QuantMethod):
     def skips(self, layer: str) -> bool:
         return self.config.get(layer) is False
 
-    def options(self, layer: str) -> Settings:
+    def options(self, layer: str) -> ModelConfig:
         return own if isinstance(own := self.config.get(layer), dict) else self.config

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from innerproduct.base.errors import UserError, listing
-from innerproduct.formats.container import Checkpoint, Container, Description, Locate, Runtime, Settings
+from innerproduct.formats.container import Checkpoint, Container, Description, Locate, ModelConfig, Runtime
 from innerproduct.formats.errors import Damaged, PartMissing, damaged
 from innerproduct.formats.protocol import Weights
 from innerproduct.formats.quant_method import QuantMethod, find_method
@@ -77,7 +77,7 @@ class Safetensors(Container):
         _check_not_quantised(stored.tensors)
         return stored
 
-    def _values(self, path: Path, settings: Settings, method: QuantMethod | None) -> int:
+    def _values(self, path: Path, settings: ModelConfig, method: QuantMethod | None) -> int:
         """About how many weights a file holds. Refuses one that is cut short."""
         if path.suffix == ".safetensors":
             header = read_header(path)

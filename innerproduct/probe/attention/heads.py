@@ -11,16 +11,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from innerproduct.probe.attention.by_hand import Attended, Scoring, shown_rows, work_by_hand
-from innerproduct.probe.listener import (
-    COPIES,
-    FUSED_ATTENTION,
-    PRODUCTS,
-    Listener,
-    Place,
-    Then,
-    named,
-    precise,
-)
+from innerproduct.probe.listener import COPIES, FUSED_ATTENTION, PRODUCTS, Listener, Place, Then, named, precise
 from innerproduct.probe.tolerance import worst
 
 # Models mask by adding this, or something far lower.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
@@ -15,6 +15,26 @@ from innerproduct.probe.listener import FUSED_ATTENTION, PRODUCTS, Listener, Pla
 
 NORMS = {"layer_norm", "rms_norm", "rsqrt"}
 ACTIVATIONS = {"silu", "gelu", "relu", "sigmoid", "softplus", "tanh", "mish", "leaky_relu"}
+
+
+class DrawnBox(TypedDict):
+    kind: str
+    label: str
+    mixer: bool
+    of: NotRequired[str]  # the matrix that it follows, where several stand side by side
+    sizes: NotRequired[tuple[int, int]]
+
+
+class Stage(TypedDict):
+    """What happens from one sum to the next."""
+
+    norm_on_stream: bool
+    rows: list[list[DrawnBox]]  # boxes in one row do not depend on each other
+
+
+class BlockDiagram(TypedDict):
+    block: int
+    stages: list[Stage]
 
 
 @dataclass(eq=False)
@@ -49,9 +69,8 @@ class Diagram(Listener):
         if self.place.numbers.get(module) == self.block and (box := self._mark_of(y)) and box.kind == "norm":
             box.on_stream = True
 
-    def numbers(self) -> dict[str, Any]:
-        """Each stage is what happens from one sum to the next. Boxes in one row do not depend on each other."""
-        stages = []
+    def numbers(self) -> BlockDiagram:
+        stages: list[Stage] = []
         for stage in sorted({box.stage for box in self.boxes.values()}):
             boxes = [box for box in self.boxes.values() if box.stage == stage]
             rows = [
@@ -135,9 +154,10 @@ def _carries(box: Box) -> bool:
     return box.kind == "stream" or (box.kind == "norm" and box.depth == 1)
 
 
-def _described(box: Box, stage: list[Box]) -> dict[str, Any]:
-    about = {"kind": box.kind, "label": box.label, "mixer": box.mixing and box.kind != "norm"}
+def _described(box: Box, stage: list[Box]) -> DrawnBox:
+    about: DrawnBox = {"kind": box.kind, "label": box.label, "mixer": box.mixing and box.kind != "norm"}
     if box.before and box.before.kind == "matrix" and box.kind in ("activation", "norm"):
         beside = [other for other in stage if other.depth == box.before.depth]
-        about |= {"of": box.before.label} if len(beside) > 1 else {}
-    return about | ({"sizes": box.sizes} if box.sizes else {})
+        if len(beside) > 1:
+            about["of"] = box.before.label
+    return {**about, "sizes": box.sizes} if box.sizes else about

@@ -15,7 +15,7 @@ from torch.nn import Module
 from innerproduct.base.errors import DoesNotApply
 from innerproduct.probe.attention.by_hand import Attended
 from innerproduct.probe.attention.heads import Heads
-from innerproduct.probe.attribution.diagram import Diagram
+from innerproduct.probe.attribution.diagram import BlockDiagram, Diagram
 from innerproduct.probe.attribution.stream import Node, ResidualStream, upstream
 from innerproduct.probe.listener import Listener, Place, Then, first_tensor, listening
 from innerproduct.probe.scoring import scores_at
@@ -33,7 +33,7 @@ class Followed:
     outputs: list[tuple[int, Node | None]]  # the stream after each block
     ending: list[Callable[[Tensor], Tensor]]  # what lies between the last block and the output layer
     attended: list[Attended]
-    diagram: dict[str, Any] | None
+    diagram: BlockDiagram | None
     calls: Counter[Module]  # how often each module ran
     attention_modules: list[tuple[int | None, Module]]
 

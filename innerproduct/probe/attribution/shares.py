@@ -6,12 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import torch
 from torch import Tensor
 
 from innerproduct.base.errors import DoesNotApply
+from innerproduct.base.tables import Rows
 from innerproduct.probe.attribution.follow import Followed, follow
 from innerproduct.probe.attribution.lead import read_lead, weighted_rows
 from innerproduct.probe.attribution.stream import Node
@@ -29,6 +30,46 @@ NOT_FINITE = "some scores are not finite"
 # eps times the root of the sizes' squares with a chance below 1e-13 (Hoeffding), if they are independent.
 SPREADS = 4
 ROUGH = 0.05  # of the lead
+
+
+class HeadShare(TypedDict):
+    block: int
+    head: int
+    share: float
+
+
+class PartShare(TypedDict):
+    block: int
+    part: str
+    share: float
+
+
+class BlockShares(TypedDict):
+    block: int
+    total: float
+    mixer: float
+    feed_forward: float
+    heads: list[float]
+
+
+class SumCheck(TypedDict):
+    parts_sum: float
+    adds_up: bool
+    verdict: str
+    gap: float
+    bound: float
+
+
+class Split(SumCheck):
+    """As the steps store it. docs/split.md explains each key."""
+
+    lead: float
+    embedding: float
+    constant: float
+    blocks: list[BlockShares]
+    before_cap: NotRequired[float]
+    precision: str
+    caveats: list[str]
 
 
 @dataclass(frozen=True)
@@ -56,7 +97,7 @@ class Shares:
         numbers = {name: value for name, value in vars(self).items() if name != "caveats"}
         return Shares(**moved(numbers, vars(other)), caveats=self.caveats)
 
-    def check(self) -> dict[str, Any]:
+    def check(self) -> SumCheck:
         total = math.fsum([self.embedding, self.constant, *self.mixer.values(), *self.feed_forward.values()])
         gap = abs(total - self.before_cap)
         return {
@@ -67,30 +108,37 @@ class Shares:
             "bound": self.bound,
         }
 
-    def numbers(self) -> dict[str, Any]:
-        blocks = [
+    def numbers(self) -> Split:
+        blocks: list[BlockShares] = [
             {"block": block, "total": mixer + rest, "mixer": mixer, "feed_forward": rest, "heads": self.heads[block]}
             for (block, mixer), rest in zip(self.mixer.items(), self.feed_forward.values(), strict=True)
         ]
-        capped = {"before_cap": self.before_cap} if "soft cap" in self.caveats else {}
-        parts = {"lead": self.lead, "embedding": self.embedding, "constant": self.constant, "blocks": blocks}
         size = abs(self.before_cap)
         precision = "too coarse" if self.bound > size else "rough" if self.bound > ROUGH * size else "fine"
-        return {**parts, **self.check(), **capped, "precision": precision, "caveats": self.caveats}
+        split: Split = {
+            "lead": self.lead,
+            "embedding": self.embedding,
+            "constant": self.constant,
+            "blocks": blocks,
+            **self.check(),
+            "precision": precision,
+            "caveats": self.caveats,
+        }
+        return {**split, "before_cap": self.before_cap} if "soft cap" in self.caveats else split
 
-    def largest_parts(self, count: int = 3) -> list[dict[str, Any]]:
+    def largest_parts(self, count: int = 3) -> list[PartShare]:
         every = [
             (block, part, share) for part in ("mixer", "feed_forward") for block, share in vars(self)[part].items()
         ]
         every.sort(key=lambda entry: -abs(entry[2]))
         return [{"block": block, "part": part, "share": share} for block, part, share in every[:count]]
 
-    def largest_heads(self, count: int = 5) -> list[dict[str, Any]]:
+    def largest_heads(self, count: int = 5) -> list[HeadShare]:
         every = [(block, head, share) for block, heads in self.heads.items() for head, share in enumerate(heads)]
         every.sort(key=lambda entry: -abs(entry[2]))
         return [{"block": block, "head": head, "share": share} for block, head, share in every[:count]]
 
-    def table(self) -> list[dict[str, Any]]:
+    def table(self) -> Rows:
         return [
             {key: value for key, value in block.items() if key != "heads"}
             | {f"head {head}": share for head, share in enumerate(block["heads"])}

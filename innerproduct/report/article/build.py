@@ -19,8 +19,8 @@ from innerproduct.report.findings import Findings
 from innerproduct.report.helpers import Helpers, Run
 from innerproduct.report.markdown import PLACEHOLDER, Parser
 from innerproduct.report.tree import Node, text_of, walk
-from innerproduct.results.numbers import Numbers
 from innerproduct.results.outcome import Outcome
+from innerproduct.results.stored import Numbers, steps_of, with_steps
 
 NOT_NEEDED = Outcome(skipped="the article does not need it").stored()
 PASSAGE = "innerproduct-passage-"
@@ -43,8 +43,8 @@ def _with_every_step(run: Run) -> Numbers:
     """The helpers look for every step, in every model."""
     alone = {name: NOT_NEEDED for name, step in run.steps.items() if step.is_foundation}
     others = {name: NOT_NEEDED for name in run.steps if name not in alone}
-    models = {name: others | model for name, model in run.numbers["models"].items()}
-    return run.numbers | {"models": models, "foundations": alone | run.numbers["foundations"]}
+    models = {name: with_steps(model, others | steps_of(model)) for name, model in run.numbers["models"].items()}
+    return {**run.numbers, "models": models, "foundations": alone | run.numbers["foundations"]}
 
 
 def _read(article: Article, run: Run, measured: set[str]) -> tuple[str, list[Node]]:

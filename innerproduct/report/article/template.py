@@ -17,7 +17,7 @@ from innerproduct.report.environment import Environment, naming_the_template
 from innerproduct.report.filters import as_node
 from innerproduct.report.markdown import Parser
 from innerproduct.report.tree import BLOCKS, Node
-from innerproduct.results.numbers import Numbers
+from innerproduct.results.stored import Numbers, steps_of
 
 # With the space, since Pandoc's {#fig:map} and LaTeX's {#1} are no comments.
 COMMENT_START = "{# "
@@ -133,7 +133,7 @@ def _widths(environment: jinja2.Environment, source: str) -> Iterator[int]:
 
 def _origins(numbers: Numbers) -> Iterator[tuple[int, str]]:
     """The step or comparison that each list, dict and float belongs to, by its identity."""
-    results = [pair for model in numbers["models"].values() for pair in model.items() if pair[0] != "source"]
+    results: list[tuple[str, Any]] = [pair for model in numbers["models"].values() for pair in steps_of(model).items()]
     results += numbers["foundations"].items()
     results += [(comparison_folder(pair["a"], pair["b"]), pair) for pair in numbers["comparisons"]]
     while results:

@@ -9,11 +9,16 @@ from markupsafe import Markup
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.paths import comparison_folder, step_folder
 from innerproduct.report import filters
+from innerproduct.report.helpers.claims import Claims
 from innerproduct.report.helpers.evidence import Evidence, remark
+from innerproduct.report.helpers.selectors import NamedModel
 from innerproduct.report.phrases import in_words, read_phrases
 from innerproduct.report.tree import Node
-from innerproduct.results.numbers import Numbers, failures, leaves, tally_labels
+from innerproduct.results.comparison import most_changed, worst_first
+from innerproduct.results.numbers import failures, leaves, tally_labels
 from innerproduct.results.outcome import Folder
+from innerproduct.results.stored import StepResult
+from innerproduct.results.stored_comparison import ListedComparison
 from innerproduct.sources.source import MEASURED
 from innerproduct.text import visible, visible_token
 
@@ -22,7 +27,7 @@ Caller = Callable[..., Markup]
 
 class Helpers(Evidence):
     OFFERED: tuple[str, ...] = (
-        *("having", "foundation", "where", "featured", "standard", "other_steps", "scalars", "in_words"),
+        *("having", "foundation", "where", "featured", "standard", "other_steps", "skipped", "scalars", "in_words"),
         *("follow", "each", "by_model", "figure", "figures", "moving", "shaded", "folder_of", "figure_names"),
         *("note", "details", "on_screen", "searchable", "tally", "glossary", "section_of"),
         *("evidence", "tables_in", "listing", "session"),
@@ -39,12 +44,15 @@ class Helpers(Evidence):
 
         run = self.run
         return {name: callable_as_block(getattr(self, name)) for name in self.OFFERED} | {
+            "worst_first": worst_first,
+            "most_changed": most_changed,
             "numbers": run.numbers,
             "models": run.models,
             "inputs": run.numbers["inputs"],
             "lesson_inputs": self.default_inputs,
             "report": run.settings,
             "steps": [step for step in run.steps if step not in run.hidden],
+            "claims": Claims(run.numbers["claims"]),
             "failures": failures(run.numbers),
             "plot_failures": {name: folder.plot_failure for name, folder in run.folders.items() if folder.plot_failure},
         }
@@ -60,9 +68,9 @@ class Helpers(Evidence):
         """One panel for each model. The HTML shows the chosen model's; the PDF shows them all."""
         return self._panels((step,), lambda model: self.parser.blocks(caller(model)))
 
-    def by_model(self, models: list[Numbers], caller: Caller) -> Node:
+    def by_model(self, models: list[NamedModel], caller: Caller) -> Node:
         """As in "3 in a and b; 5 in c", so that a sentence is not repeated for each model."""
-        groups: dict[str, tuple[Node, list[Numbers]]] = {}
+        groups: dict[str, tuple[Node, list[NamedModel]]] = {}
         for model in models:
             value = Node("span", self.parser.inline(caller(model)))
             groups.setdefault(str(value), (value, []))[1].append(model)
@@ -72,7 +80,7 @@ class Helpers(Evidence):
     def figures(self, step: str, name: str, alt: str, caller: Caller) -> Node:
         """The same figure for each model, under one caption."""
 
-        def image(model: Numbers) -> list[Node]:
+        def image(model: NamedModel) -> list[Node]:
             return self._image(self.folder_of(step, model), name, f"{model['name']}: {alt}")
 
         return self._panels((step,), image, grid=True, title=self.parser.inline(caller()))
@@ -123,7 +131,7 @@ class Helpers(Evidence):
         """In the HTML, a box that narrows the block's tables to the rows that hold what is typed."""
         return Node("searchable", self.parser.blocks(caller()), label=label)
 
-    def section_of(self, step: str | Numbers | None, text: Any, model: str | None = None) -> Node:
+    def section_of(self, step: str | ListedComparison | None, text: Any, model: str | None = None) -> Node:
         """The text, as a link to the section that presents a step or a comparison, if there is one."""
         if step is None:
             return Node("span", self._inline(text))
@@ -145,7 +153,7 @@ class Helpers(Evidence):
     def glossary(self) -> Node:
         return Node("glossary")
 
-    def folder_of(self, step: str | Numbers, model: Numbers | None = None) -> str:
+    def folder_of(self, step: str | ListedComparison, model: NamedModel | None = None) -> str:
         """Of a step, or of a comparison."""
         if isinstance(step, dict):
             return comparison_folder(step["a"], step["b"])
@@ -154,7 +162,7 @@ class Helpers(Evidence):
     def figure_names(self, folder: str) -> list[str]:
         return [name.removesuffix(".svg") for name in self._folder(folder).files if name.endswith(".svg")]
 
-    def scalars(self, result: Numbers) -> list[tuple[str, Any]]:
+    def scalars(self, result: StepResult) -> list[tuple[str, Any]]:
         return list(leaves(result))
 
     @cached_property
@@ -164,7 +172,7 @@ class Helpers(Evidence):
     def _inline(self, value: Any) -> list[Node]:
         return self.parser.inline(value) if isinstance(value, Markup) else filters.joined([value])["children"]
 
-    def _panels(self, steps: tuple[str, ...], content: Callable[[Numbers], list[Node]], **fields: Any) -> Node:
+    def _panels(self, steps: tuple[str, ...], content: Callable[[NamedModel], list[Node]], **fields: Any) -> Node:
         panels = []
         for place, model in enumerate(self.run.models):
             lack = self._lack(model, steps)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -12,13 +12,14 @@ from typing import Any
 from innerproduct.base.paths import comparison_folder, layered, step_folder
 from innerproduct.base.redact import without_secrets
 from innerproduct.base.tables import to_csv
-from innerproduct.config.schema import defaults, load_schema
+from innerproduct.config.schema import default_config
 from innerproduct.config.steps import find_file
 from innerproduct.report import filters
-from innerproduct.report.helpers.selectors import Selectors, has_result
+from innerproduct.report.helpers.selectors import NamedModel, Selectors, has_result
 from innerproduct.report.tree import Node, Table
-from innerproduct.results.numbers import Numbers, leaves
-from innerproduct.results.outcome import FAILED, NOT_LISTED, Folder
+from innerproduct.results.numbers import leaves
+from innerproduct.results.outcome import FAILED, NOT_LISTED, Folder, Outcome
+from innerproduct.results.stored import StepResult, result_of, steps_of
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 from innerproduct.text import visible
 
@@ -30,6 +31,13 @@ class OtherStep:
     name: str
     foundation: bool
     about: str | None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    models: list[NamedModel]
+    steps: list[str]
+    reason: str
 
 
 class Evidence(Selectors):
@@ -65,7 +73,7 @@ class Evidence(Selectors):
     def tables_in(self, folder: str) -> Node:
         comparisons = {comparison_folder(pair["a"], pair["b"]): pair for pair in self.run.numbers["comparisons"]}
         tables = self._tables(folder, comparisons.get(folder), "comparison", None)
-        if moved := comparisons.get(folder, {}).get("moved"):
+        if moved := folder in comparisons and comparisons[folder].get("moved"):
             tables.append(Table(f"{folder}/moved.csv", "moved.csv", to_csv(moved).encode(), None, derived=True))
         return Node("evidence", about=[folder], sources=[], tables=tables)
 
@@ -83,6 +91,25 @@ class Evidence(Selectors):
             if name not in presented
         ]
 
+    def skipped(self, rare: Collection[str] = ()) -> list[Skipped]:
+        """What was asked of the models with weights, and did not apply. Few models have what the `rare` steps need."""
+        inputs, lacking = self.run.numbers["inputs"], dict[tuple[str, tuple[str, ...]], list[NamedModel]]()
+        asked = [
+            step
+            for name, step in self.run.steps.items()
+            if not (step.is_foundation or name in rare or name in self.run.hidden)
+            and all(inputs.get(needed) != [] for needed in set(step.inputs) - step.optional)
+        ]
+        for model in (model for model in self.run.models if model["status"] == MEASURED):
+            by_reason: dict[str, list[str]] = {}
+            for step in asked:
+                reason = Outcome.read(steps_of(model).get(step.name, {})).skipped
+                if reason is not None and (step.by_default or reason != NOT_LISTED):
+                    by_reason.setdefault(reason, []).append(step.name)
+            for reason, steps in by_reason.items():
+                lacking.setdefault((reason, tuple(steps)), []).append(model)
+        return [Skipped(models, list(steps), reason) for (reason, steps), models in lacking.items()]
+
     @cached_property
     def _tables_of(self) -> Callable[[str], list[Table]]:
         """Several sections may rest on one step."""
@@ -93,9 +120,9 @@ class Evidence(Selectors):
             yield from self._tables(step_folder(step, None), self.run.numbers["foundations"][step], step, None)
         else:
             for place, model in enumerate(self.run.models):
-                yield from self._tables(step_folder(step, model["name"]), model[step], step, place)
+                yield from self._tables(step_folder(step, model["name"]), result_of(model, step), step, place)
 
-    def _tables(self, folder: str, result: Numbers | None, name: str, model: int | None) -> list[Table]:
+    def _tables(self, folder: str, result: Mapping[str, Any] | None, name: str, model: int | None) -> list[Table]:
         """A result's own tables, and one of all its numbers, so that each that a sentence prints can be looked up."""
         tables = [
             Table(f"{folder}/{file}".removeprefix("./"), file, content, model)
@@ -112,7 +139,7 @@ class Evidence(Selectors):
         return [
             remark("gap", model["name"], " also quantises ", filters.listed(parts), ", and that was not run here.")
             for model in self.run.models
-            if (parts := model["source"].get("not_run")) and any(has_result(model[step]) for step in steps)
+            if (parts := model["source"].get("not_run")) and any(has_result(result_of(model, step)) for step in steps)
         ]
 
     def _gaps(self, step: str) -> list[Node]:
@@ -127,9 +154,9 @@ class Evidence(Selectors):
         ]
         if not able:
             return [remark("gap", f"No model in this run has what the step {step} needs, so it has no result.")]
-        groups: dict[tuple[str, str], list[Numbers]] = {}
-        for model in (model for model in able if not has_result(model[step])):
-            groups.setdefault(next(iter(model[step].items())), []).append(model)
+        groups: dict[tuple[str, str], list[NamedModel]] = {}
+        for model in (model for model in able if not has_result(result_of(model, step))):
+            groups.setdefault(next(iter(result_of(model, step).items())), []).append(model)
         return [
             _gap(step, outcome, reason, self.names(models, "all" if outcome == FAILED else "any of the"))
             for (outcome, reason), models in groups.items()
@@ -157,7 +184,7 @@ def _templates_in_reach(chapters: list[str]) -> dict[Path, str]:
     folders, texts = layered("templates"), {}
     names = [
         "report.md",
-        *(f"chapters/{name}.md" for name in [*chapters, *defaults(load_schema("report"))["chapters"]]),
+        *(f"chapters/{name}.md" for name in [*chapters, *default_config()["report"]["chapters"]]),
     ]
     for name in names:
         for file in (folder / name for folder in folders if not name.startswith("sections/")):
@@ -167,9 +194,9 @@ def _templates_in_reach(chapters: list[str]) -> dict[Path, str]:
     return texts
 
 
-def _abridged(result: Numbers) -> Numbers:
+def _abridged(result: Mapping[str, Any]) -> StepResult:
     """With the length of each list, which is all that is given of a long one."""
-    kept: Numbers = {}
+    kept: StepResult = {}
     for key, value in result.items():
         if isinstance(value, list):
             kept[f"len({key})"] = len(value)

@@ -1,21 +1,14 @@
 """Scores with one square matrix transposed, for many matrices in one forward pass."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from innerproduct.probe.hooks import replaced
-from innerproduct.probe.products import layer_matrix
-from innerproduct.probe.structure import Anatomy, Square
-
-if TYPE_CHECKING:
-    from innerproduct.probe.model import Model
+from innerproduct.model import Anatomy, Model, Square, layer_matrix, replaced
 
 # Bounds the activations of one pass.
 BATCH_TOKENS = 512

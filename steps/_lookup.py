@@ -1,19 +1,13 @@
 """How the vector that enters the first block differs from the token's row in the embedding table."""
 
-from __future__ import annotations
-
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from innerproduct.probe.operations import ATTENTION
-from innerproduct.probe.products import SeenEnough
-from innerproduct.probe.structure import Anatomy
-
-if TYPE_CHECKING:
-    from innerproduct.probe.model import Model
+from innerproduct.model import Anatomy, Model, SeenEnough
+from innerproduct.model import operations as kinds
 
 
 def describe_lookup(model: Model, token: int) -> dict[str, Any]:
@@ -21,7 +15,7 @@ def describe_lookup(model: Model, token: int) -> dict[str, Any]:
     anatomy = model.any_anatomy(token)
     other = next(row for row in model.row_lengths.nan_to_num(0, 0, 0).topk(2).indices.tolist() if row != token)
     entering = _entering(model, anatomy, [[token] * 3, [other] * 3])
-    mixes_outside = any(operation.kind == ATTENTION for operation in anatomy.in_block(None))
+    mixes_outside = any(operation.kind == kinds.ATTENTION for operation in anatomy.in_block(None))
     if entering is None or mixes_outside or not entering.isfinite().all():
         return {"changes": None, "scale": None}
     rows = model.table[[token, other]].float()
