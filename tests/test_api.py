@@ -135,3 +135,12 @@ def test_the_tutorial(tmp_path):
     for command in commands:
         project.call("sh", "-c", command)
     assert "falls by 0.65<!--" in (project.folder / "notes.md").read_text() and "knockout" in project.prose
+
+
+def test_the_top_tokens_of_one_position_in_any_shape(model):
+    logits, _ = model.run_with_cache("The big bank")
+    assert model.tokens.top(logits[:, -1]) == model.tokens.top(logits[0, -1])
+    with pytest.raises(ip.UserError, match="one position's scores"):
+        model.tokens.top(logits)
+    with pytest.raises(ip.UserError, match="takes token ids"):
+        model.tokens.pieces("The big bank")

@@ -1,5 +1,6 @@
 """A step names what holds, and findings.yaml words it. No sentence is said because another was not."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from innerproduct.base.errors import UserError
 from innerproduct.report.findings import Findings
 from tests.support import tiny
 from tests.support.direct import measure, source_of
+from tests.support.project import REPO
 from tests.support.report import Report
 
 
@@ -25,7 +27,7 @@ def named_in(result, place):
 
 
 def test_every_finding_has_a_sentence_whether_or_not_it_holds(built):
-    sentences = Findings(None).sentences
+    sentences = Findings(None, []).sentences
     named = set(named_in(built.numbers["models"]["tiny"], ""))
     named |= set(
         named_in({"convolution": measure("convolution", source_of(tiny.save(Path("m"), tiny.module("mamba"))))}, "")
@@ -100,4 +102,39 @@ def test_the_overview_promises_only_the_chapters_that_follow(report):
     model |= {step: {"skipped": "it was not listed"} for step in model if step not in ("status", "source")}
     prose = report.build(chapters=["more"]).prose
     assert "A stack of blocks" not in prose and "Its likeliest next" not in prose
-    assert "For tiny, there is no result from each of many steps: it was not listed." in prose
+    assert re.search(r"For tiny, there is no result from (\w+, ){3}\w+ and \d+ more: it was not listed", prose)
+
+
+@pytest.mark.parametrize(("step", "key"), [("tokenize", "target"), ("batch", "findings")])
+def test_a_users_copy_that_stores_no_such_finding_is_not_taken_to_deny_it(report, tmp_path, step, key):
+    (tmp_path / "steps").mkdir()
+    (tmp_path / f"steps/{step}.py").write_text((REPO / f"steps/{step}.py").read_text() + "# Mine\n")
+    assert "Further experiments" not in report.build(chapters=["scores", "more"]).prose
+    del report.numbers["models"]["tiny"][step][key]
+    assert "Further experiments" in report.build(chapters=["scores", "more"]).prose
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("findings.across(models, 'mien')", "no heading 'mien'. Did you mean 'mine'"),
+        ("findings.across(models, 'vector')", "vector, .*: name it by a step and a finding"),
+        ("findings.across(models, 'no step')", "rnak.loses: name it by a step and a finding"),
+        ("findings.across(models, 'mine')", "lsoes"),
+        ("findings.text(models[0].vector, 'vector')", "findings.yaml, vector, as_stored: 'm' is undefined"),
+    ],
+)
+def test_a_finding_that_cannot_be_worded_stops_the_report(report, tmp_path, call, message):
+    (tmp_path / "templates").mkdir()
+    sentences = "vector: {as_stored: 'In {{ m.name }}.'}\nmine: {rank.lsoes: Lost.}\nno step: {rnak.loses: Lost.}"
+    (tmp_path / "templates/findings.yaml").write_text(sentences)
+    (tmp_path / "templates/report.md").write_text(f"{{{{ {call} }}}}")
+    with pytest.raises(UserError, match=message):
+        report.build()
+
+
+def test_the_overview_promises_a_lesson_only_if_one_follows(report, tmp_path):
+    (tmp_path / "templates/chapters").mkdir(parents=True)
+    (tmp_path / "templates/chapters/mine.md").write_text("# Mine\n")
+    said = ["ask you to guess" in report.build(chapters=[name]).prose for name in ("mine", "scores")]
+    assert said == [False, True]

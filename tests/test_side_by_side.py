@@ -36,9 +36,10 @@ def test_equal_results_did_not_move():
 
 def test_numbers_about_other_things_are_not_set_side_by_side():
     other_word = beside(FIRST | {"word": "b", "total": 2.0})
-    assert other_word == {"groups": {"all": [], "each": []}, "findings": {"moved": False, "other_subject": True}}
-    shorter = beside(FIRST | {"total": 2.0, "values": [1.0]})["groups"]
-    assert shorter["each"] == [] and shorter["all"][0]["change"] == 1
+    assert other_word["unmatched"] == ["all", "each"] and other_word["findings"]["other_subject"]
+    shorter = beside(FIRST | {"total": 2.0, "values": [1.0]})
+    assert shorter["unmatched"] == ["each"] and [len(rows) for rows in shorter["groups"].values()] == [1, 0]
+    assert beside(FIRST, DECLARED.replace("values", "valeus"))["unmatched"] == ["each"]
     assert beside({"skipped": "it has none"}) is None
 
 

@@ -1,6 +1,7 @@
 """The chapters on blocks and shares, on an ordinary model and on unusual ones."""
 
-from tests.support import tiny
+from innerproduct.results.comparison import listed
+from tests.support import plants, tiny
 from tests.support.direct import source_of
 from tests.support.report import Report
 
@@ -36,3 +37,18 @@ def test_unusual_models_get_sentences_of_their_own(built, tmp_path):
 def test_the_chapter_on_shares_explains_attention_if_no_other_does(built, tmp_path):
     for chapters in (["split"], ["block", "split"]):
         assert Report(built, tmp_path).build(chapters=chapters).prose.count("How does the last position hear") == 1
+
+
+def test_how_the_split_moved(built, tmp_path):
+    report = Report(built, tmp_path).without_claims()
+    other = tiny.save(tmp_path / "other", tiny.module(seed=1))
+    models = report.measure("other", source_of(other)).numbers["models"]
+    outcome = plants.compare(tiny.save(tmp_path / "tiny"), other).outcome()
+    report.numbers["comparisons"] = [listed("tiny", "other", outcome, models)]
+    prose = report.build(chapters=["compare"]).prose.replace("−", "-")
+    a, b = (models[name]["split"] for name in ("tiny", "other"))
+    pairs = [
+        (x["heads"][head], y["heads"][head]) for x, y in zip(a["blocks"], b["blocks"], strict=True) for head in range(4)
+    ]
+    for x, y in [(a["lead"], b["lead"]), max(pairs, key=lambda pair: abs(pair[1] - pair[0]))]:
+        assert f"{x:.3f} {y:.3f} {y - x:.3f}" in prose.partition("How the split moved")[2]

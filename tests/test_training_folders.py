@@ -12,7 +12,7 @@ from innerproduct.config.entries import read_entries
 from innerproduct.formats.gguf.header import Gguf
 from innerproduct.formats.parameter_names import as_parameters
 from innerproduct.formats.registry import open_weights
-from innerproduct.sources.detect_format import other_weights
+from innerproduct.sources.examine import other_weights
 from innerproduct.sources.resolve import Resolver
 from tests.support import gguf_files, tiny
 from tests.support.direct import measure, source_of

@@ -31,6 +31,7 @@ from innerproduct.base.redact import without_home
 from innerproduct.base.terminal import say
 from innerproduct.config.citation import read_citation
 from innerproduct.config.settings import Settings
+from innerproduct.formats.registry import TRANSFORMERS
 from innerproduct.pipeline.cache import load
 from innerproduct.pipeline.plan import Plan
 from innerproduct.pipeline.publish import read_receipt
@@ -40,9 +41,6 @@ from innerproduct.results.numbers import parse_numbers
 from innerproduct.results.stored import ModelResults, Numbers, steps_of
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import Source
-
-# A checkpoint's `quant_method` that is also the name of the extra which reads it.
-EXTRAS = ("bitsandbytes", "compressed-tensors")
 
 
 def write_archive(settings: Settings, plan: Plan) -> Path:
@@ -101,7 +99,8 @@ def _describe(settings: Settings, plan: Plan, numbers: Numbers, files: Files) ->
     sources = (plan.sources | {source.name: source for source in exact}).values()
     code = [files[name] for name in files if name.endswith(".py") and name.startswith(("project/", "source/steps/"))]
     code += [file.read_bytes() for each in sources if each.trust_remote_code for file in Path(each.folder).glob("*.py")]
-    extras = [extra for extra in EXTRAS if any(extra in repr(each.settings) for each in sources)]
+    libraries = [method.library for method in TRANSFORMERS.methods if method.library]
+    extras = [library for library in libraries if any(library in repr(each.settings) for each in sources)]
     machine = environment.machine()
     if SHARED.exists():  # jobs have run on a cluster, whose processors are not this machine's
         machine.pop(environment.PROCESSOR_MODEL, None)

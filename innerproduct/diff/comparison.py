@@ -21,7 +21,7 @@ from innerproduct.formats.summary import summarise
 from innerproduct.results.comparison import CHANGED, FAULTY, IDENTICAL, QUANTISED, ROUNDING, VERDICTS, Comparison, Fault
 from innerproduct.results.stored_comparison import Costs, Evidence, Examined, WeightsSet
 from innerproduct.sources import fit
-from innerproduct.sources.detect_format import other_weights
+from innerproduct.sources.examine import other_weights
 from innerproduct.sources.source import MEASURED, Source
 
 __all__ = ["Request", "compare_sources"]

@@ -19,7 +19,7 @@ ACTIVATIONS, KV_CACHE = "the activations", "the KV cache"
 
 class QuantMethod(ABC):
     names: tuple[str, ...]  # its values of `quant_method`
-    library: str | None = None  # an optional extra that its reader needs
+    library: str | None = None  # the extra of pyproject.toml that its reader needs, named as `quant_method` is
     skip_keys: tuple[str, ...] = ()  # those of its settings that list the layers which are not quantised
 
     def __init__(self, config: ModelConfig, settings: ModelConfig) -> None:

@@ -16,7 +16,7 @@ from innerproduct.config.steps import Step, choose_steps
 from innerproduct.results.numbers import split_path
 from innerproduct.results.series import Revision, Series, in_order, step_in
 from innerproduct.results.stored_series import Logged
-from innerproduct.sources.detect_format import blank_source
+from innerproduct.sources.examine import blank_source
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import UNAVAILABLE, Source
 

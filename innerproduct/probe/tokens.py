@@ -137,6 +137,9 @@ class Tokens:
 
     def top(self, scores: torch.Tensor, count: int = 5) -> list[TopToken]:
         """The best tokens, with their probabilities. Empty where a score is NaN or +inf, since there are then none."""
+        if scores.shape[:-1].numel() != 1:
+            raise UserError(f"top takes one position's scores, such as logits[0, -1], and got {list(scores.shape)}.")
+        scores = scores.flatten()
         probabilities = scores.float().softmax(-1)
         ids = [] if probabilities.isnan().any() else best_first(scores, count)
         return [
@@ -162,6 +165,8 @@ class Tokens:
         return " " * spaces + decoded.lstrip(" " + SENTENCEPIECE_SPACE) if spaces else decoded
 
     def pieces(self, ids: list[int]) -> list[str]:
+        if isinstance(ids, str):
+            raise UserError("pieces takes token ids. For a text, write tokens.pieces(tokens.encode(text)).")
         return [self.text(token) if token >= self.rows or self.in_use[token] else f"<row {token}>" for token in ids]
 
     @cached_property

@@ -58,7 +58,7 @@ def environment_for(run: Run, parser: Parser) -> Environment:
     """With every value, helper and filter that a template may use."""
     environment = Environment(parser)
     helpers = Helpers(run, environment)
-    environment.globals |= helpers.offered() | {"findings": Findings(environment)}
+    environment.globals |= helpers.offered() | {"findings": Findings(environment, run.steps)}
     environment.filters["names"] = helpers.names
     return environment
 

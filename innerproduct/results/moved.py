@@ -28,17 +28,17 @@ def moved_numbers(a: ModelResults, b: ModelResults) -> FromSteps:
 
 def _side_by_side(step: str, declared: Declared, a: StepResult, b: StepResult) -> SideBySide:
     same_subject = all(a.get(key) == b.get(key) for key in declared.subject)
-    groups = {
-        group: _largest_changes(step, select(a, names), select(b, names)) if same_subject else []
-        for group, names in declared.side_by_side.items()
-    }
+    members = {group: (select(a, names), select(b, names)) for group, names in declared.side_by_side.items()}
+    # Where only one of the two has some member, equal names may stand for other things.
+    unmatched = [group for group, (x, y) in members.items() if not (same_subject and x and x.keys() == y.keys())]
+    groups = {group: [] if group in unmatched else _largest_changes(step, *members[group]) for group in members}
     moved = any(row["change"] for rows in groups.values() for row in rows)
-    return {"groups": groups, "findings": {"moved": moved, "other_subject": not same_subject}}
+    return {"groups": groups, "unmatched": unmatched, "findings": {"moved": moved, "other_subject": not same_subject}}
 
 
 def _largest_changes(step: str, a: dict[str, float], b: dict[str, float]) -> list[Changed]:
-    """In the group's own order. Where the two have other blocks or heads, equal names stand for other things."""
-    largest = sorted(a, key=lambda name: -abs(b[name] - a[name]))[:KEPT_OF_A_GROUP] if a.keys() == b.keys() else []
+    """In the group's own order."""
+    largest = sorted(a, key=lambda name: -abs(b[name] - a[name]))[:KEPT_OF_A_GROUP]
     return [
         Changed(number=f"{step}.{name}", a=a[name], b=b[name], change=b[name] - a[name], place=largest.index(name) + 1)
         for name in a

@@ -154,6 +154,7 @@ class SideBySide(TypedDict):
     """The groups of numbers that one step names."""
 
     groups: dict[str, list[Changed]]
+    unmatched: list[str]  # the groups that could not be compared, and so are empty
     findings: dict[str, bool]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from innerproduct.base.errors import UserError
 from innerproduct.base.files import digest
 from innerproduct.base.hashes import Hashes, Stamp, check_unchanged, stamp
-from innerproduct.sources.detect_format import Examiner
+from innerproduct.sources.examine import Examiner
 from innerproduct.sources.source import Source
 
 

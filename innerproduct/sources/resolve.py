@@ -15,7 +15,7 @@ from innerproduct.formats.errors import Damaged
 from innerproduct.sources import fit, model_config, side_files
 from innerproduct.sources.bases import NAME_IT, own_base
 from innerproduct.sources.choose import SINGLE_FILES, with_tag_resolved
-from innerproduct.sources.detect_format import Examiner, blank_source, shapes_only
+from innerproduct.sources.examine import Examiner, blank_source, shapes_only
 from innerproduct.sources.fetch import fetch
 from innerproduct.sources.identity import identify_code, identify_commit, identify_folder
 from innerproduct.sources.lock import Lock

@@ -52,7 +52,7 @@ def _read(article: Article, run: Run, measured: set[str]) -> tuple[str, list[Nod
     keeper = PassageKeeper()
     environment = ArticleEnvironment(article, keeper, run.numbers)
     helpers = ArticleHelpers(run, environment, measured)
-    environment.globals |= helpers.offered() | {"findings": Findings(environment)}
+    environment.globals |= helpers.offered() | {"findings": Findings(environment, run.steps)}
     environment.filters["names"] = helpers.names
     with naming_the_template(*article.texts):
         source = environment.get_template(article.file.name).render()
