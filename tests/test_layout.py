@@ -3,17 +3,46 @@
 import ast
 
 import jinja2
+import numpy as np
 import pytest
+import safetensors.numpy
 from jinja2 import nodes
 from typeguard import TypeCheckError
 
 from innerproduct.config import fields
 from innerproduct.config.schema import default_config, load_schema
-from tests.support.project import REPO
+from tests.support import tiny
+from tests.support.project import REPO, clone
 from tests.support.stored import conforms, typed
 
 ORDERINGS = {"lt", "lteq", "gt", "gteq"}
 ARITHMETIC = (nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow)
+NPZ = """
+import numpy
+
+from innerproduct.formats.container import Container, Description
+from innerproduct.formats.protocol import ALL, Stored, Weights, cut
+
+class NpzWeights(Weights):
+    def __init__(self, path):
+        self.file = numpy.load(path)
+        self.tensors = {name: Stored(held.shape, str(held.dtype), held.nbytes) for name, held in self.file.items()}
+
+    def read(self, name, rows=ALL):
+        import torch
+
+        return cut(torch.from_numpy(self.file[name]), rows)
+
+class Npz(Container):
+    def find(self, names):
+        return [name for name in names if name == "model.npz"]
+
+    def describe(self, checkpoint):
+        return Description(checkpoint.settings)
+
+    def open(self, checkpoint):
+        return NpzWeights(checkpoint.paths[0])
+"""
 
 
 def decisions_in(template):
@@ -67,3 +96,17 @@ def test_numbers_that_are_not_of_their_type_would_be_noticed(built, spoil, messa
     spoil(numbers)
     with pytest.raises(TypeCheckError, match=message):
         typed(numbers)
+
+
+@pytest.mark.whole
+def test_a_new_kind_of_file_is_one_folder_and_one_entry(tmp_path, llama):
+    project, folder = clone(tmp_path / "clone"), tiny.save(tmp_path / "npz")
+    project.environment["PYTHONPATH"] = str(project.folder)
+    np.savez(folder / "model.npz", **safetensors.numpy.load_file(folder / "model.safetensors"))
+    (folder / "model.safetensors").unlink()
+    assert "no weights that are read here" in project.command("compare", llama, folder, status=2).stderr
+
+    project.write("innerproduct/formats/npz/__init__.py", NPZ)
+    with (project.folder / "innerproduct/formats/registry.py").open("a") as registry:
+        registry.write("from innerproduct.formats.npz import Npz\nCONTAINERS += (Npz(),)\n")
+    assert project.command("compare", llama, folder).stdout.startswith("Identical")
