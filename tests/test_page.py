@@ -351,3 +351,11 @@ def test_a_shipped_section_presents_a_users_step_only_if_it_has_the_keys(built, 
     assert "My flip." in own and "77.25" in own and "My near." in own and "My lens." not in own
     assert "steps/lens.py" in shipped and "steps/flip.py" not in shipped and "77.25" not in shipped
     assert 'id="reading-the-stream-early"' in site.html
+
+
+def test_the_controls_of_a_report_that_follows_no_model(open_report, run, llama):
+    run.site.command("compare", llama, llama, "--report", "results/short")
+    page = open_report("short/report.html", color_scheme="light")
+    expect(page.locator("#model")).to_be_hidden()
+    page.click("#theme")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")

@@ -16,7 +16,7 @@ function remember() {
 }
 const firstChoice = switcher.querySelector("[selected]");
 function recall() {
-  switcher.value = ([...switcher.options].find((option) => option.text === choices.get("model")) ?? firstChoice).value;
+  switcher.value = ([...switcher.options].find((option) => option.text === choices.get("model")) ?? firstChoice)?.value;
   if (["light", "dark"].includes(choices.get("theme"))) root.dataset.theme = choices.get("theme");
   for (const part of document.querySelectorAll("main [data-model]")) part.hidden = part.dataset.model !== switcher.value;
 }
