@@ -12,6 +12,7 @@ from innerproduct.config.entries import read_entries
 from innerproduct.formats.gguf.header import Gguf
 from innerproduct.formats.parameter_names import as_parameters
 from innerproduct.formats.registry import open_weights
+from innerproduct.pipeline.series import resolve_models
 from innerproduct.sources.examine import other_weights
 from innerproduct.sources.resolve import Resolver
 from tests.support import gguf_files, tiny
@@ -197,3 +198,13 @@ def test_an_entry_that_cannot_be_followed(folder, entry, message):
     with pytest.raises(UserError) as caught:
         resolve({"name": "m", "path": "out", **entry}, {"name": "original", "path": "out"})
     assert message in str(caught.value)
+
+
+def test_a_saved_model_that_is_no_revision_of_the_run_is_named(llama, capfd):
+    for name in ("checkpoint-1", "checkpoint-best", "Checkpoint_2"):
+        shutil.copytree(llama, f"run/{name}")
+    Path("run/logs").mkdir()
+    Path("run/logs/events.txt").touch()
+    [source] = resolve_models(Resolver({}), read_entries([{"name": "run", "path": "run"}]), [], writes=False)
+    assert source.revision == "checkpoint-1"
+    assert "run leaves out Checkpoint_2, checkpoint-best, since" in capfd.readouterr().err

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from innerproduct.base.errors import UserError, suggest
+from innerproduct.base.errors import UserError, listing, suggest
 from innerproduct.base.files import read_json
 from innerproduct.base.terminal import say
 from innerproduct.config.entries import Entry
@@ -17,6 +17,7 @@ from innerproduct.results.numbers import split_path
 from innerproduct.results.series import Revision, Series, in_order, step_in
 from innerproduct.results.stored_series import Logged
 from innerproduct.sources.examine import blank_source
+from innerproduct.sources.repo_files import local_files
 from innerproduct.sources.resolve import Resolver
 from innerproduct.sources.source import UNAVAILABLE, Source
 
@@ -66,6 +67,8 @@ def resolve_models(resolver: Resolver, entries: list[Entry], compared: Collectio
             sources[entry.name] = replace(blank_source(entry, UNAVAILABLE), reason=re.split(r"\.\s|\n", str(cause))[0])
     for name in errors.keys() - {source.series for source in sources.values() if source.status != UNAVAILABLE}:
         raise errors[name]
+    for series in dict.fromkeys(entry.series for entry in entries if entry.found):
+        _say_passed_over([entry for entry in entries if entry.series == series])
 
     on_hub = [entry for entry in entries if entry.series and entry.repo]
     sources |= resolve(on_hub, dry_run=True)
@@ -84,6 +87,16 @@ def find_series(sources: list[Source], track: dict[str, bool]) -> list[Series]:
         logs = (_logged(members[each.model]) for each in reversed(revisions))
         found.append(Series(name, revisions, track, next(filter(None, logs), [])))
     return found
+
+
+def _say_passed_over(found: list[Entry]) -> None:
+    """Such as checkpoint-best, whose name gives it no place in the order."""
+    run = Path(str(found[0].path), str(found[0].subfolder)).expanduser().parent
+    if others := sorted(set(local_files(run).folders_with_models) - {entry.revision for entry in found}):
+        say(
+            f"Note: {found[0].series} leaves out {listing(others)}, since only folders named checkpoint-N are "
+            "revisions. To measure another, add it as a model."
+        )
 
 
 def _check_json_is_whole(source: Source) -> None:
