@@ -52,3 +52,8 @@ def test_how_the_split_moved(built, tmp_path):
     ]
     for x, y in [(a["lead"], b["lead"]), max(pairs, key=lambda pair: abs(pair[1] - pair[0]))]:
         assert f"{x:.3f} {y:.3f} {y - x:.3f}" in prose.partition("How the split moved")[2]
+    assert "could not be matched" not in prose
+
+    b["blocks"][0]["heads"] = []
+    report.numbers["comparisons"] = [listed("tiny", "other", outcome, models)]
+    assert "Their heads could not be matched one by one" in report.build(chapters=["compare"]).prose
