@@ -76,7 +76,9 @@ def test_a_step_declares_its_key_numbers():
     assert Declared().key_numbers(result) == {"lead": 2.0, "id": 7}
 
 
-@pytest.mark.parametrize("line", ['KEY_NUMBERS = "lead"', "KEY_NUMBERS = names()", 'MARGINS = {"a": "wide"}'])
+@pytest.mark.parametrize(
+    "line", ['KEY_NUMBERS = "lead"', 'KEY_NUMBERS = ""', "KEY_NUMBERS = names()", 'MARGINS = {"a": "wide"}']
+)
 def test_a_bad_declaration_names_its_file(line, tmp_path):
     (file := tmp_path / "own.py").write_text(line)
     with pytest.raises(UserError, match=r"own\.py: (KEY_NUMBERS|MARGINS)"):

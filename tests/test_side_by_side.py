@@ -48,7 +48,8 @@ def test_a_constant_called_subject_is_the_steps_own_unless_it_declares_groups():
 
 
 @pytest.mark.parametrize(
-    "declared", ['SIDE_BY_SIDE = ["total"]', 'SIDE_BY_SIDE = {"a": "total"}', DECLARED + "SUBJECT = 1"]
+    "declared",
+    ["SIDE_BY_SIDE = []", 'SIDE_BY_SIDE = ["total"]', 'SIDE_BY_SIDE = {"a": "total"}', DECLARED + "SUBJECT = 1"],
 )
 def test_a_declaration_of_another_form_is_refused(declared):
     with pytest.raises(UserError, match="SIDE_BY_SIDE must give each group a list"):

@@ -66,14 +66,15 @@ def read_declared(file: Path | None) -> Declared:
         names, margins, groups, subject = (ast.literal_eval(assigned.get(name, "None")) for name in CONSTANTS)
     except ValueError:
         raise UserError(f"{file}: {', '.join(CONSTANTS)} are read without running the step. Write them out.") from None
-    if not _are_names(names or []):
+    if names is not None and not _are_names(names):
         raise UserError(f'{file}: KEY_NUMBERS must be a list of names, such as ["lead", "top[token].score"].')
     if margins is not None and not (isinstance(margins, dict) and all(map(_is_margin, margins.values()))):
         raise UserError(f'{file}: MARGINS must give each name a number, "{RANK}" or "{ROUNDING}".')
-    if groups and not (isinstance(groups, dict) and all(map(_are_names, [*groups.values(), subject or []]))):
+    subject = [] if subject is None else subject
+    if groups is not None and not (isinstance(groups, dict) and all(map(_are_names, [*groups.values(), subject]))):
         raise UserError(f"{file}: SIDE_BY_SIDE must give each group a list of names, and SUBJECT must be one.")
     key_names = None if names is None and not is_shipped(file) else list(names or [])
-    return Declared(key_names, margins or {}, groups or {}, subject or [])
+    return Declared(key_names, margins or {}, groups or {}, subject)
 
 
 def _are_names(names: object) -> bool:
