@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from innerproduct.claims.load import Claim
 from innerproduct.config.fields import Export
 from innerproduct.results.numbers import split_path
+from innerproduct.results.stored_comparison import FromSteps
 
 COMPARISONS = "compare"
 # These are worked out from every step's result.
-FROM_ALL_STEPS = {"moved", "numbers_moved", "numbers_compared", "side_by_side", "series"}
+FROM_ALL_STEPS = {*FromSteps.__annotations__, "series"}
 DERIVED = {"comparisons", *FROM_ALL_STEPS}
 FROM_THE_CHECKPOINT = {"identical_weights", "source"}
 

@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 from innerproduct.base.errors import UserError, suggest
 from innerproduct.base.paths import layered
-from innerproduct.report.helpers.selectors import NamedModel, has_result
+from innerproduct.report.helpers.selectors import NamedModel
+from innerproduct.results.outcome import has_result
 from innerproduct.results.stored import result_of
 
 FILE = "findings.yaml"

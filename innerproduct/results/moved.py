@@ -2,7 +2,7 @@
 
 from innerproduct.config.steps import find_file
 from innerproduct.results.declared import Declared, read_declared, select
-from innerproduct.results.outcome import Outcome
+from innerproduct.results.outcome import has_result
 from innerproduct.results.stored import ModelResults, StepResult, steps_of
 from innerproduct.results.stored_comparison import Changed, FromSteps, Moved, SideBySide
 
@@ -17,7 +17,7 @@ def moved_numbers(a: ModelResults, b: ModelResults) -> FromSteps:
         declared, pair = read_declared(find_file(f"{step}.py")), (ours[step], theirs[step])
         first, second = map(declared.key_numbers, pair)
         shared += [(f"{step}.{name}", first[name], second[name]) for name in first if name in second]
-        if declared.side_by_side and all(Outcome.read(result).reason is None for result in pair):
+        if declared.side_by_side and all(map(has_result, pair)):
             side_by_side[step] = _side_by_side(step, declared, *pair)
     moved = [Moved(number=name, a=x, b=y, relative=abs(y - x) / max(abs(x), abs(y))) for name, x, y in shared if x != y]
     moved.sort(key=lambda row: -row["relative"])

@@ -46,6 +46,10 @@ class Outcome:
         return self.numbers if self.reason is None else {SKIPPED if self.failed is None else FAILED: self.reason}
 
 
+def has_result(stored: Mapping[str, Any]) -> bool:
+    return Outcome.read(stored).reason is None
+
+
 @dataclass(frozen=True)
 class Folder:
     """What one folder under results/ holds."""

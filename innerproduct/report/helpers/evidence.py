@@ -15,10 +15,10 @@ from innerproduct.base.tables import to_csv
 from innerproduct.config.schema import default_config
 from innerproduct.config.steps import find_file
 from innerproduct.report import filters
-from innerproduct.report.helpers.selectors import NamedModel, Selectors, has_result
+from innerproduct.report.helpers.selectors import NamedModel, Selectors
 from innerproduct.report.tree import Node, Table
 from innerproduct.results.numbers import leaves
-from innerproduct.results.outcome import FAILED, NOT_LISTED, Folder, Outcome
+from innerproduct.results.outcome import FAILED, NOT_LISTED, Folder, Outcome, has_result
 from innerproduct.results.stored import StepResult, result_of, steps_of
 from innerproduct.sources.source import MEASURED, UNAVAILABLE
 from innerproduct.text import visible
@@ -101,9 +101,9 @@ class Evidence(Selectors):
             and all(inputs.get(needed) != [] for needed in set(step.inputs) - step.optional)
         ]
         for model in (model for model in self.run.models if model["status"] == MEASURED):
-            by_reason: dict[str, list[str]] = {}
+            results, by_reason = steps_of(model), dict[str, list[str]]()
             for step in asked:
-                reason = Outcome.read(steps_of(model).get(step.name, {})).skipped
+                reason = Outcome.read(results.get(step.name, {})).skipped
                 if reason is not None and (step.by_default or reason != NOT_LISTED):
                     by_reason.setdefault(reason, []).append(step.name)
             for reason, steps in by_reason.items():

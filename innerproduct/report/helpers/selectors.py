@@ -14,7 +14,7 @@ from innerproduct.config.steps import Step
 from innerproduct.report import filters
 from innerproduct.report.environment import Environment
 from innerproduct.report.tree import Node
-from innerproduct.results.outcome import Folder, Outcome
+from innerproduct.results.outcome import Folder, Outcome, has_result
 from innerproduct.results.series import followed
 from innerproduct.results.stored import ModelResults, Numbers, StepResult, result_of
 from innerproduct.sources.source import MEASURED
@@ -40,10 +40,6 @@ class Run:
     @cached_property
     def models(self) -> list[NamedModel]:
         return [{**self.numbers["models"][name], "name": name} for name in followed(self.numbers)]
-
-
-def has_result(result: Mapping[str, Any]) -> bool:
-    return Outcome.read(result).reason is None
 
 
 class Selectors:
